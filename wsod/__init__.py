@@ -1,0 +1,1 @@
+"""Weakly supervised object detection: image tags in, boxes out."""

@@ -1,0 +1,3 @@
+from wsod.cli import main
+
+raise SystemExit(main())
