@@ -21,7 +21,7 @@ from wsod.data.voc_layout import (
     read_split,
     year_in,
 )
-from wsod.data.voc_xml import Annotation, parse_annotation
+from wsod.data.voc_xml import Annotation, VocObject, parse_annotation
 from wsod.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -50,9 +50,8 @@ class VocSplit:
 
     @cached_property
     def paths(self) -> tuple[Path, ...]:
-        missing = [self.folder / "JPEGImages" / f"{id_}.jpg" for id_ in self._lacking_image()]
-        if missing:
-            raise self._missing("image", missing)
+        if ids := [id_ for id_ in self.ids if id_ not in self._image_files]:
+            raise self._missing("image", [self.folder / "JPEGImages" / f"{i}.jpg" for i in ids])
         return tuple(_only_files([self._image_files[id_] for id_ in self.ids]))
 
     @cached_property
@@ -89,14 +88,17 @@ class VocSplit:
         """The names in the split, sorted, in VOC's spelling or else in their commonest."""
         if not self.annotated:
             return ()
-        counts = Counter(obj.name for each in self._annotations.values() for obj in each.objects)
+        counts = Counter(obj.name for obj in self._objects())
         spelling = {class_key(name): name for name in sorted(counts, key=lambda n: (counts[n], n))}
         return tuple(key if key in VOC_CLASSES else spelling[key] for key in sorted(spelling))
 
     def tagged(self, classes: Sequence[str] | None = None) -> TaggedSet:
-        """Every image with its tags. Difficult objects and other classes give no tag."""
+        """Every image with its tags. Difficult objects and other classes give no tag.
+
+        By default the classes are those of the split that tag some image.
+        """
         annotations = self._complete_annotations()
-        classes = self.classes if classes is None else tuple(classes)
+        classes = self._tagging_classes() if classes is None else tuple(classes)
         labels = self._labels(classes)
         images = []
         for id_, path, annotation in zip(self.ids, self.paths, annotations, strict=True):
@@ -121,7 +123,7 @@ class VocSplit:
         rows, dropped = [], []
         for index, annotation in enumerate(self._complete_annotations()):
             id_ = self.ids[index]
-            height, width = self._size(id_, annotation)
+            height, width = self._size(id_)
             for name, difficult, corners in annotation.objects:
                 if name not in labels:
                     continue
@@ -169,21 +171,27 @@ class VocSplit:
             raise self._missing_annotations()
         return list(self._annotations.values())
 
+    def _tagging_classes(self) -> tuple[str, ...]:
+        keys = {class_key(obj.name) for obj in self._objects() if not obj.difficult}
+        if left_out := [name for name in self.classes if class_key(name) not in keys]:
+            logger.warning("Left out, as all their objects are difficult: %s", ", ".join(left_out))
+        return tuple(name for name in self.classes if name not in left_out)
+
+    def _objects(self) -> list[VocObject]:
+        return [obj for annotation in self._annotations.values() for obj in annotation.objects]
+
     def _labels(self, classes: Sequence[str]) -> dict[str, int]:
         """The index in `classes` of each spelling that the annotations use for one of them."""
         by_key = {class_key(name): label for label, name in enumerate(classes)}
         if len(by_key) < len(classes):
             raise UserError(f"A class is named twice in: {', '.join(classes)}. Name each once.")
-        names = {obj.name for each in self._annotations.values() for obj in each.objects}
+        names = {obj.name for obj in self._objects()}
         return {name: by_key[class_key(name)] for name in names if class_key(name) in by_key}
 
-    def _size(self, id_: str, annotation: Annotation) -> tuple[float, float]:
+    def _size(self, id_: str) -> tuple[float, float]:
         """Height and width to clip to. Without the image, nothing is known of the far edges."""
         files = self._image_files.get(id_)
         return image_size(files[0]) if files else (np.inf, np.inf)
-
-    def _lacking_image(self) -> list[str]:
-        return [id_ for id_ in self.ids if id_ not in self._image_files]
 
     def _missing_annotations(self) -> UserError:
         ids = [id_ for id_ in self.ids if id_ not in self._xml_files]

@@ -1,4 +1,4 @@
-"""Parsing one VOC annotation file."""
+"""Parsing one VOC annotation file. Its <size> and <filename> are often wrong, and not read."""
 
 import math
 from pathlib import Path
@@ -20,7 +20,6 @@ class VocObject(NamedTuple):
 class Annotation(NamedTuple):
     objects: list[VocObject]
     folder: str  # "VOC2007" or "VOC2012" in the official files.
-    stated_size: tuple[int, int]  # Height and width, which can be wrong; 0 where unreadable.
 
 
 def parse_annotation(path: Path) -> Annotation:
@@ -33,7 +32,7 @@ def parse_annotation(path: Path) -> Annotation:
         raise ValueError(f"the outer element is <{root.tag}>, not VOC's <annotation>")
     # Direct children only: a person's <part> has a name and a box too.
     objects = [_parse_object(element) for element in root.findall("object")]
-    return Annotation(objects, root.findtext("folder", ""), _stated_size(root.find("size")))
+    return Annotation(objects, root.findtext("folder", ""))
 
 
 def _parse_object(element: ElementTree.Element) -> VocObject:
@@ -56,12 +55,3 @@ def _coordinate(box: ElementTree.Element, tag: str) -> float:
     except ValueError:
         pass
     raise ValueError(f"<{tag}> is '{text.strip()}', not a number such as 48 or 48.5")
-
-
-def _stated_size(size: ElementTree.Element | None) -> tuple[int, int]:
-    if size is None:
-        return 0, 0
-    try:
-        return int(size.findtext("height", "")), int(size.findtext("width", ""))
-    except ValueError:
-        return 0, 0

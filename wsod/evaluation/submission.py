@@ -1,0 +1,133 @@
+"""VOC's submission files: one per class, with lines of `id score xmin ymin xmax ymax`."""
+
+import logging
+import math
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from wsod.data.voc import class_key
+from wsod.data.voc_layout import listing, read_text
+from wsod.errors import UserError
+from wsod.evaluation.detections import Detections
+from wsod.files import replacing
+
+logger = logging.getLogger(__name__)
+
+_TO_VOC_PIXELS = np.array([1.0, 1.0, 0.0, 0.0])  # 1-based, and the far edge is inclusive.
+_FILE_NAME = re.compile(r"comp[34]([_-].+)?_det_.+\.txt")  # The optional part is a salt.
+
+
+def write_submission(
+    folder: Path, split: str, detections: Detections, ids: Sequence[str], classes: Sequence[str]
+) -> None:
+    """Write `comp4_det_<split>_<class>.txt` for every class, detected or not."""
+    for label, name in enumerate(classes):
+        chosen = detections.label == label
+        rows = zip(
+            detections.image[chosen].tolist(),
+            detections.score[chosen].tolist(),
+            (detections.box[chosen] + _TO_VOC_PIXELS).tolist(),
+            strict=True,
+        )
+        lines = (  # Scores are exact, so that ranks survive; nine digits hold any float32.
+            f"{ids[image]} {score!r} {x1:.9g} {y1:.9g} {x2:.9g} {y2:.9g}\n"
+            for image, score, (x1, y1, x2, y2) in rows
+        )
+        with replacing(folder / f"comp4_det_{_escaped(split)}_{_escaped(name)}.txt") as scratch:
+            scratch.write_text("".join(lines), encoding="utf-8")
+
+
+def read_submission(
+    folder: Path, split: str, ids: Sequence[str], classes: Sequence[str]
+) -> Detections:
+    """Read one file per class. Files named for another split do if they are the only set."""
+    image_of_id = {id_: index for index, id_ in enumerate(ids)}
+    paths = _class_files(folder, split, classes)
+    return Detections.concatenate(
+        _read_class(path, label, image_of_id) for label, path in enumerate(paths)
+    )
+
+
+def _escaped(name: str) -> str:
+    """`name` with %XX for each character that some system forbids in a file name."""
+    return re.sub(r'[\x00-\x1f%/\\:*?"<>|]', lambda match: f"%{ord(match[0]):02X}", name)
+
+
+def _class_files(folder: Path, split: str, classes: Sequence[str]) -> list[Path]:
+    if not folder.is_dir():
+        raise UserError(f"{folder} is not a folder. Give the one with the comp4_det_*.txt files.")
+    sets = _file_sets(folder, classes)
+    ending = class_key(f"_det_{_escaped(split)}")
+    prefixes = [prefix for prefix in sets if prefix.endswith(ending)] or list(sets)
+    if not prefixes:
+        raise UserError(
+            f"{folder} has no file named comp4_det_{split}_<class>.txt "
+            f"for any of the classes: {', '.join(classes)}."
+        )
+    if len(prefixes) > 1:
+        patterns = [f"{prefix}_<class>.txt" for prefix in prefixes]
+        raise UserError(
+            f"{folder} holds several sets of detections:{listing(patterns)}"
+            "Put the one to score in a folder of its own."
+        )
+    prefix = prefixes[0]
+    if missing := [f"{prefix}_{_escaped(c)}.txt" for c in classes if c not in sets[prefix]]:
+        raise UserError(
+            f"{folder} lacks the files of some classes:{listing(missing)}"
+            "Add an empty file for a class with no detections, or pick classes with --classes."
+        )
+    return [sets[prefix][name] for name in classes]
+
+
+def _file_sets(folder: Path, classes: Sequence[str]) -> dict[str, dict[str, Path]]:
+    """The files by what their names hold before the class, and then by class."""
+    # Longest first, so that the file of `traffic_light` is not taken for that of `light`.
+    endings = {
+        name: class_key(f"_{_escaped(name)}.txt") for name in sorted(classes, key=len, reverse=True)
+    }
+    sets: dict[str, dict[str, Path]] = {}
+    for path in sorted(folder.iterdir()):
+        file_name = class_key(path.name)
+        name = next((name for name in endings if file_name.endswith(endings[name])), None)
+        if name is None or not _FILE_NAME.fullmatch(file_name):
+            continue
+        files = sets.setdefault(file_name.removesuffix(endings[name]), {})
+        if files.setdefault(name, path) != path:
+            raise UserError(f"{files[name]} and {path} are for the same class. Keep one.")
+    return sets
+
+
+def _read_class(path: Path, label: int, image_of_id: Mapping[str, int]) -> Detections:
+    rows = []
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        if line := line.strip():
+            try:
+                rows.append(_parse_line(line, image_of_id))
+            except ValueError as error:
+                raise UserError(f"{path}, line {number}: {error}: {line[:200]!r}") from None
+    table = np.array(rows, dtype=np.float64).reshape(-1, 6)
+    box = table[:, 2:] - _TO_VOC_PIXELS
+    if inverted := np.count_nonzero((box[:, 2:] <= box[:, :2]).any(axis=1)):
+        logger.warning(
+            "%s: %d boxes end before they start, and count as misses. "
+            "Lines must give corners, not width and height.",
+            path,
+            inverted,
+        )
+    return Detections(table[:, 0].astype(np.int64), np.full(len(table), label), table[:, 1], box)
+
+
+def _parse_line(line: str, image_of_id: Mapping[str, int]) -> tuple[float, ...]:
+    id_, *fields = line.rsplit(maxsplit=5)  # From the right: an id can hold spaces.
+    try:
+        score, x1, y1, x2, y2 = map(float, fields)
+    except ValueError:
+        raise ValueError("expected 'id score xmin ymin xmax ymax', with decimal points") from None
+    if not math.isfinite(score + x1 + y1 + x2 + y2):
+        raise ValueError("a number is not finite")
+    if id_ not in image_of_id:
+        raise ValueError(f"the split has no image with the id '{id_}'")
+    return image_of_id[id_], score, x1, y1, x2, y2
