@@ -1,10 +1,13 @@
 """Score a folder of VOC detection files: AP and CorLoc per class."""
 
 import argparse
+import logging
 from pathlib import Path
 
 from wsod.errors import UserError
 from wsod.files import replacing
+
+logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,6 +51,8 @@ def run(args: argparse.Namespace) -> None:
         ap=average_precision(detections, truth, len(classes), split.eleven_points),
         corloc=corloc(detections, truth, len(classes)),
     )
+    kind = "the 11-point mean" if split.eleven_points else "the area under the curve"
+    logger.info("%d images, year %s: AP is %s.", len(split.ids), split.year or "unknown", kind)
     if args.out:
         with replacing(args.out) as scratch:
             scratch.write_text(metrics.to_json() + "\n", encoding="utf-8")

@@ -52,7 +52,7 @@ class VocSplit:
     def paths(self) -> tuple[Path, ...]:
         if ids := [id_ for id_ in self.ids if id_ not in self._image_files]:
             raise self._missing("image", [self.folder / "JPEGImages" / f"{i}.jpg" for i in ids])
-        return tuple(_only_files([self._image_files[id_] for id_ in self.ids]))
+        return tuple(map(Path, _only_files([self._image_files[id_] for id_ in self.ids])))
 
     @cached_property
     def year(self) -> int | None:
@@ -123,7 +123,7 @@ class VocSplit:
         rows, dropped = [], []
         for index, annotation in enumerate(self._complete_annotations()):
             id_ = self.ids[index]
-            height, width = self._size(id_)
+            height, width = self._clipping_size(id_, annotation)
             for name, difficult, corners in annotation.objects:
                 if name not in labels:
                     continue
@@ -188,10 +188,16 @@ class VocSplit:
         names = {obj.name for obj in self._objects()}
         return {name: by_key[class_key(name)] for name in names if class_key(name) in by_key}
 
-    def _size(self, id_: str) -> tuple[float, float]:
-        """Height and width to clip to. Without the image, nothing is known of the far edges."""
+    def _clipping_size(self, id_: str, annotation: Annotation) -> tuple[float, float]:
+        """The image's height and width, or infinity if its far edges are to cut nothing.
+
+        The stated size never cuts a box. It only saves opening images whose boxes lie within it.
+        """
+        height, width = annotation.stated_size
+        boxes = [obj.corners for obj in annotation.objects if obj.corners]
+        within = all(xmax <= width and ymax <= height for _, _, xmax, ymax in boxes)
         files = self._image_files.get(id_)
-        return image_size(files[0]) if files else (np.inf, np.inf)
+        return image_size(files[0]) if files and not within else (np.inf, np.inf)
 
     def _missing_annotations(self) -> UserError:
         ids = [id_ for id_ in self.ids if id_ not in self._xml_files]
@@ -218,7 +224,7 @@ def class_key(name: str) -> str:
     return composed(" ".join(name.split())).casefold()
 
 
-def _only_files(candidates: Sequence[list[str]]) -> list[Path]:
+def _only_files(candidates: Sequence[list[str]]) -> list[str]:
     if clashes := [" and ".join(sorted(files)) for files in candidates if len(files) > 1]:
         raise UserError(f"Some files share an id:{listing(clashes)}Keep one of each.")
-    return [Path(files[0]) for files in candidates]
+    return [files[0] for files in candidates]

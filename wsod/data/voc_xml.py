@@ -1,7 +1,7 @@
-"""Parsing one VOC annotation file. Its <size> and <filename> are often wrong, and not read."""
+"""Parsing one VOC annotation file."""
 
+import io
 import math
-from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
@@ -20,19 +20,30 @@ class VocObject(NamedTuple):
 class Annotation(NamedTuple):
     objects: list[VocObject]
     folder: str  # "VOC2007" or "VOC2012" in the official files.
+    stated_size: tuple[int, int]  # Height and width, which can be wrong; 0 where unreadable.
 
 
-def parse_annotation(path: Path) -> Annotation:
+def parse_annotation(path: str) -> Annotation:
     """Raises ValueError, with the cause, for a file that cannot be understood."""
     try:
-        root = ElementTree.fromstring(path.read_bytes())
+        with io.FileIO(path) as file:  # Unbuffered, which tells over thousands of small files.
+            root = ElementTree.fromstring(file.read())
     except (ElementTree.ParseError, LookupError, OSError) as error:
         raise ValueError(str(error)) from error
     if root.tag != "annotation":
         raise ValueError(f"the outer element is <{root.tag}>, not VOC's <annotation>")
     # Direct children only: a person's <part> has a name and a box too.
     objects = [_parse_object(element) for element in root.findall("object")]
-    return Annotation(objects, root.findtext("folder", ""))
+    return Annotation(objects, root.findtext("folder", ""), _stated_size(root.find("size")))
+
+
+def _stated_size(size: ElementTree.Element | None) -> tuple[int, int]:
+    if size is None:
+        return 0, 0
+    try:
+        return int(size.findtext("height", "")), int(size.findtext("width", ""))
+    except ValueError:
+        return 0, 0
 
 
 def _parse_object(element: ElementTree.Element) -> VocObject:

@@ -4,6 +4,7 @@ import logging
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -101,14 +102,7 @@ def _file_sets(folder: Path, classes: Sequence[str]) -> dict[str, dict[str, Path
 
 
 def _read_class(path: Path, label: int, image_of_id: Mapping[str, int]) -> Detections:
-    rows = []
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
-        if line := line.strip():
-            try:
-                rows.append(_parse_line(line, image_of_id))
-            except ValueError as error:
-                raise UserError(f"{path}, line {number}: {error}: {line[:200]!r}") from None
-    table = np.array(rows, dtype=np.float64).reshape(-1, 6)
+    table = _read_table(path, image_of_id)
     box = table[:, 2:] - _TO_VOC_PIXELS
     if inverted := np.count_nonzero((box[:, 2:] <= box[:, :2]).any(axis=1)):
         logger.warning(
@@ -118,6 +112,28 @@ def _read_class(path: Path, label: int, image_of_id: Mapping[str, int]) -> Detec
             inverted,
         )
     return Detections(table[:, 0].astype(np.int64), np.full(len(table), label), table[:, 1], box)
+
+
+def _read_table(path: Path, image_of_id: Mapping[str, int]) -> np.ndarray:
+    """Rows of image index, score and four corners."""
+    lines = read_text(path).split("\n")
+    if any(map(str.strip, lines)):
+        with suppress(ValueError):
+            table = np.loadtxt(
+                lines, converters={0: image_of_id.__getitem__}, comments=None, ndmin=2
+            )
+            if table.shape[1] == 6 and np.isfinite(table).all():
+                return table
+
+    # Line by line is slower, but takes ids with spaces and can say where a fault is.
+    rows = []
+    for number, line in enumerate(map(str.strip, lines), start=1):
+        if line:
+            try:
+                rows.append(_parse_line(line, image_of_id))
+            except ValueError as error:
+                raise UserError(f"{path}, line {number}: {error}: {line[:200]!r}") from None
+    return np.array(rows, dtype=np.float64).reshape(-1, 6)
 
 
 def _parse_line(line: str, image_of_id: Mapping[str, int]) -> tuple[float, ...]:

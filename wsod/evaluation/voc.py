@@ -16,14 +16,13 @@ def average_precision(
     detections: Detections, truth: TrueBoxes, num_classes: int, eleven_points: bool
 ) -> np.ndarray:
     """AP per class; NaN for a class that has no objects, or only difficult ones."""
-    met = _objects_met(detections, truth, num_classes)
-    counted = ~np.isin(met, np.flatnonzero(truth.difficult))
     num_objects = np.bincount(truth.label[~truth.difficult], minlength=num_classes)
-
+    difficult = np.flatnonzero(truth.difficult)
     ap = np.full(num_classes, np.nan)
-    for label in np.flatnonzero(num_objects):
-        ranked = met[_best_first(detections, counted & (detections.label == label))]
-        objects, first_rank = np.unique(ranked, return_index=True)
+    for label in np.flatnonzero(num_objects).tolist():
+        ranked = _best_first(detections, np.flatnonzero(detections.label == label))
+        met = _objects_met(detections.image[ranked], detections.box[ranked], truth, label)
+        objects, first_rank = np.unique(met[~np.isin(met, difficult)], return_index=True)
         hit_ranks = np.sort(first_rank[objects != _NO_OBJECT])
         ap[label] = _ap_of_hits(hit_ranks, num_objects[label], eleven_points)
     return ap
@@ -34,19 +33,19 @@ def corloc(detections: Detections, truth: TrueBoxes, num_classes: int) -> np.nda
 
     Difficult objects count like any other. NaN for a class that has no objects.
     """
-    met = _objects_met(detections, truth, num_classes)
     share = np.full(num_classes, np.nan)
-    for label in np.unique(truth.label):
-        ranked = _best_first(detections, detections.label == label)
-        _, top_of_image = np.unique(detections.image[ranked], return_index=True)
-        hits = np.count_nonzero(met[ranked[top_of_image]] != _NO_OBJECT)
-        share[label] = hits / len(np.unique(truth.image[truth.label == label]))
+    for label in np.flatnonzero(np.bincount(truth.label)).tolist():
+        has_class = truth.image[truth.label == label]
+        chosen = np.flatnonzero(detections.label == label)
+        ranked = _best_first(detections, chosen[np.isin(detections.image[chosen], has_class)])
+        images, first_rank = np.unique(detections.image[ranked], return_index=True)
+        met = _objects_met(images, detections.box[ranked[first_rank]], truth, label)
+        share[label] = np.count_nonzero(met != _NO_OBJECT) / len(set(has_class.tolist()))
     return share
 
 
-def _best_first(detections: Detections, chosen: np.ndarray) -> np.ndarray:
-    """Indices of the chosen detections by falling score. Equal scores keep their order."""
-    indices = np.flatnonzero(chosen)
+def _best_first(detections: Detections, indices: np.ndarray) -> np.ndarray:
+    """`indices` by falling score. Equal scores keep their order."""
     return indices[np.argsort(-detections.score[indices], kind="stable")]
 
 
@@ -61,33 +60,32 @@ def _ap_of_hits(hit_ranks: np.ndarray, num_objects: int, eleven_points: bool) ->
     return np.append(best_from_here, 0.0)[reached_at].mean()
 
 
-def _objects_met(detections: Detections, truth: TrueBoxes, num_classes: int) -> np.ndarray:
-    """Per detection, its class's best-overlapping object in its image, if above the threshold."""
-    object_group = truth.image.astype(np.int64) * num_classes + truth.label
-    detection_group = detections.image.astype(np.int64) * num_classes + detections.label
-    by_group = np.argsort(object_group, kind="stable")
-    start = np.searchsorted(object_group[by_group], detection_group, side="left")
-    count = np.searchsorted(object_group[by_group], detection_group, side="right") - start
+def _objects_met(images: np.ndarray, boxes: np.ndarray, truth: TrueBoxes, label: int) -> np.ndarray:
+    """Per box, the best-overlapping object of `label` in its image, if above the threshold."""
+    objects = np.flatnonzero(truth.label == label)
+    objects = objects[np.argsort(truth.image[objects], kind="stable")]
+    count = np.bincount(truth.image[objects], minlength=images.max(initial=0) + 1)
+    start = count.cumsum() - count
 
-    met = np.full(len(count), _NO_OBJECT)
-    best_iou = np.full(len(count), IOU_THRESHOLD)
-    for nth in range(count.max(initial=0)):  # Each detection against the nth object of its group.
-        active = np.flatnonzero(count > nth)
-        objects = by_group[start[active] + nth]
-        iou = _paired_iou(detections.box[active], truth.box[objects])
+    met = np.full(len(boxes), _NO_OBJECT)
+    best_iou = np.full(len(boxes), IOU_THRESHOLD)
+    active = np.arange(len(boxes))
+    for nth in range(count.max()):  # Each box against the nth object of its image.
+        active = active[count[images[active]] > nth]
+        candidates = objects[start[images[active]] + nth]
+        iou = _paired_iou(boxes[active], truth.box[candidates])
         better = iou > best_iou[active]
-        met[active[better]] = objects[better]
+        met[active[better]] = candidates[better]
         best_iou[active[better]] = iou[better]
     return met
 
 
 def _paired_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    first, second = first.astype(np.float64), second.astype(np.float64)
-    near = np.maximum(first[:, :2], second[:, :2])
-    far = np.minimum(first[:, 2:], second[:, 2:])
-    overlap = _area(np.hstack([near, far]))
-    return overlap / (_area(first) + _area(second) - overlap)
+    a, b = (boxes.T.astype(np.float64, order="C") for boxes in (first, second))
+    overlap = _area(np.maximum(a[:2], b[:2]), np.minimum(a[2:], b[2:]))
+    return overlap / (_area(a[:2], a[2:]) + _area(b[:2], b[2:]) - overlap)
 
 
-def _area(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, 2] - boxes[:, 0]).clip(min=0) * (boxes[:, 3] - boxes[:, 1]).clip(min=0)
+def _area(near: np.ndarray, far: np.ndarray) -> np.ndarray:
+    width, height = np.maximum(far - near, 0)
+    return width * height
