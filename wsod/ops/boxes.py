@@ -1,0 +1,54 @@
+"""Box arithmetic. Leading dimensions broadcast."""
+
+import math
+
+import torch
+from torch import Tensor
+
+MAX_LOG_GROWTH = math.log(1000 / 16)  # keeps exp() finite, as in Fast R-CNN
+
+
+def box_iou(first: Tensor, second: Tensor) -> Tensor:
+    """[..., R, 4], [..., M, 4] -> [..., R, M]. Boxes without area overlap nothing."""
+    first, second = first.unsqueeze(-2), second.unsqueeze(-3)
+    near = torch.maximum(first[..., :2], second[..., :2])
+    far = torch.minimum(first[..., 2:], second[..., 2:])
+    shared = _area((far - near).clamp_(min=0))
+    union = _area(_sides(first)) + _area(_sides(second)) - shared
+    return shared / union.clamp_(min=1e-12)
+
+
+def take_boxes(boxes: Tensor, index: Tensor) -> Tensor:
+    """boxes [B, R, 4], index [B, ...] -> [B, ..., 4]"""
+    taken = boxes.gather(1, index.flatten(1)[..., None].expand(-1, -1, 4))
+    return taken.view(*index.shape, 4)
+
+
+def encode_offsets(boxes: Tensor, targets: Tensor, scales: tuple[float, float]) -> Tensor:
+    """The offsets dx, dy, log dw, log dh [..., 4] that move `boxes` onto `targets`.
+
+    The shifts are multiplied by the first of `scales`, the log sizes by the second.
+    """
+    sides = _sides(boxes)
+    shift = (_centre(targets) - _centre(boxes)) / sides
+    return torch.cat([shift * scales[0], (_sides(targets) / sides).log() * scales[1]], dim=-1)
+
+
+def decode_offsets(boxes: Tensor, offsets: Tensor, scales: tuple[float, float]) -> Tensor:
+    """`boxes` moved by `offsets`: the inverse of `encode_offsets`."""
+    sides = _sides(boxes)
+    centre = _centre(boxes) + offsets[..., :2] / scales[0] * sides
+    half = (offsets[..., 2:] / scales[1]).clamp(max=MAX_LOG_GROWTH).exp() * sides / 2
+    return torch.cat([centre - half, centre + half], dim=-1)
+
+
+def _sides(boxes: Tensor) -> Tensor:
+    return boxes[..., 2:] - boxes[..., :2]
+
+
+def _centre(boxes: Tensor) -> Tensor:
+    return boxes[..., :2].lerp(boxes[..., 2:], 0.5)
+
+
+def _area(sides: Tensor) -> Tensor:
+    return sides[..., 0] * sides[..., 1]

@@ -1,0 +1,91 @@
+"""RoI max pooling with the channels innermost, where the compiler vectorises it."""
+
+import math
+
+import numpy as np
+import torch
+from numba import njit
+from torch import Tensor
+
+
+def pool_forward(
+    rois: Tensor, cells: Tensor, scale: float, pooled: Tensor, sources: Tensor
+) -> None:
+    if not 0 <= rois[:, 0].min() <= rois[:, 0].max() < len(cells):
+        raise ValueError(f"a RoI's image index is not between 0 and {len(cells) - 1}")
+    values = _widened(pooled)
+    _forward(
+        rois.numpy(),
+        cells.to(values.dtype).numpy(),
+        np.float32(scale),
+        values.numpy(),
+        sources.view(-1, *pooled.shape[1:]).numpy(),
+    )
+    pooled.copy_(values)
+
+
+def pool_backward(rois: Tensor, sources: Tensor, pooled_grad: Tensor, cells_grad: Tensor) -> None:
+    sums = _widened(cells_grad).zero_()
+    _backward(
+        rois.numpy(),
+        sources.flatten(1, 2).numpy(),
+        pooled_grad.to(sums.dtype).flatten(1, 2).numpy(),
+        sums.flatten(1, 2).numpy(),
+    )
+    cells_grad.copy_(sums)
+
+
+def _widened(out: Tensor) -> Tensor:
+    """`out` itself, or a float32 stand-in if it has a half-precision type, which numba lacks."""
+    return out if out.element_size() >= 4 else torch.empty_like(out, dtype=torch.float32)
+
+
+@njit(cache=True, nogil=True)
+def _bin_span(near: float, far: float, index: int, bins: int, limit: int) -> tuple[int, int]:
+    """The cells of one bin along one axis, in torchvision's float32 arithmetic."""
+    first, last = int(near + math.copysign(0.5, near)), int(far + math.copysign(0.5, far))
+    step = np.float32(max(last - first + 1, 1)) / np.float32(bins)
+    start = first + math.floor(np.float32(index) * step)
+    stop = first + math.ceil(np.float32(index + 1) * step)
+    return max(start, 0), min(stop, limit)
+
+
+@njit(cache=True, nogil=True)
+def _forward(
+    rois: np.ndarray, cells: np.ndarray, scale: float, pooled: np.ndarray, sources: np.ndarray
+) -> None:
+    _, height, width, channels = cells.shape
+    size = pooled.shape[1]
+    best = np.empty(channels, cells.dtype)
+    source = np.empty(channels, np.int32)
+    for roi, row, column in np.ndindex(len(rois), size, size):
+        image, x1, y1, x2, y2 = rois[roi]
+        top, bottom = _bin_span(y1 * scale, y2 * scale, row, size, height)
+        left, right = _bin_span(x1 * scale, x2 * scale, column, size, width)
+        best[:] = -np.inf if top < bottom and left < right else 0
+        source[:] = -1
+        for y in range(top, bottom):
+            for x in range(left, right):
+                values, cell = cells[int(image), y, x], np.int32(y * width + x)
+                for channel in range(channels):
+                    higher = values[channel] > best[channel]
+                    best[channel] = values[channel] if higher else best[channel]
+                    source[channel] = cell if higher else source[channel]
+        for channel in range(channels):
+            pooled[roi, row, column, channel] = best[channel]
+        if len(sources):
+            for channel in range(channels):
+                sources[roi, row, column, channel] = source[channel]
+
+
+@njit(cache=True, nogil=True)
+def _backward(
+    rois: np.ndarray, sources: np.ndarray, pooled_grad: np.ndarray, cells_grad: np.ndarray
+) -> None:
+    count, bins, channels = sources.shape
+    for roi, place in np.ndindex(count, bins):
+        image_grad = cells_grad[int(rois[roi, 0])]
+        for channel in range(channels):
+            cell = sources[roi, place, channel]
+            if cell >= 0:
+                image_grad[cell, channel] += pooled_grad[roi, place, channel]
