@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from wsod.errors import UserError
 
-VERBS = ("evaluate",)
+VERBS = ("demo", "train", "test", "evaluate", "propose")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,0 +1,30 @@
+# SLV on the scenes that `wsod demo` generates, with a small network trained from scratch.
+base: voc07/slv_vgg16.yaml
+
+data:
+  year: null
+
+model:
+  backbone: vgg_tiny
+  weights: null
+  frozen_blocks: 0
+
+views:
+  merge_cell: 4
+
+stages:
+  slv:
+    labeller:
+      class_thresholds: {}
+
+train:
+  epochs: 3
+  images_per_update: 4
+  scales: [128, 160]
+  optimiser: adamw
+  lr: 1.0e-3
+  warmup_steps: 30
+  lr_drop_epochs: [2.5]
+
+test:
+  scales: [128, 160]

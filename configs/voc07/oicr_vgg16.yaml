@@ -1,0 +1,8 @@
+# OICR: three refinement heads, each taught by the top box of the one before.
+base: wsddn_vgg16.yaml
+
+stages:
+  refine:
+    heads: 3
+    labeller: {method: top_box}
+    loss: proposal

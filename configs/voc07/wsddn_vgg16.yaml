@@ -1,0 +1,23 @@
+# WSDDN on VOC 2007. The other VGG16 configs add their stages to this one.
+data:
+  root: data/VOCdevkit
+  year: 2007
+  train_split: trainval
+  test_split: test
+
+model:
+  backbone: vgg16
+  weights: timm/vgg16.tv_in1k
+  frozen_blocks: 2
+
+train:
+  epochs: 18
+  images_per_update: 2
+  scales: [480, 576, 688, 864, 1200]
+  lr: 5.0e-4
+  weight_decay: 5.0e-4
+  lr_drop_epochs: [9, 12, 15]
+
+test:
+  scales: [480, 576, 688, 864, 1200]
+  flip: true

@@ -1,0 +1,4 @@
+base: ../voc07/wsddn_vgg16.yaml
+
+data:
+  year: 2012

@@ -1,0 +1,109 @@
+"""A training step never makes the host wait for the device."""
+
+import copy
+
+import pytest
+import torch
+from examples import CLASSES, random_batch, tiny_config
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from wsod.config_files import SHIPPED, load_config
+from wsod.engine.trainer import Trainer
+from wsod.models import Network
+
+META = torch.device("meta")
+CONFIGS = sorted(str(path.relative_to(SHIPPED)) for path in SHIPPED.rglob("*.yaml"))
+
+
+def trainer_for(config, device):
+    torch.manual_seed(0)
+    with torch.device("meta" if device == META else "cpu"):
+        network = Network(config, len(CLASSES))
+    return Trainer(config, network, device, steps_per_epoch=1)
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_every_shipped_config_steps_on_the_meta_device(name):
+    """A meta tensor has no values, so any look at one raises."""
+    batch = random_batch(0, counts=(2000, 1500), sizes=((896, 1200), (688, 512)))
+    figures = trainer_for(load_config(name), META).update(batch, step=3)
+    assert figures["loss/total"].is_meta
+    assert ("loss/slv_offset" in figures) == ("slv" in name or "demo" in name)
+
+
+def test_operations_do_not_grow_with_proposals_or_tags():
+    class Counting(TorchDispatchMode):
+        count = 0
+
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            self.count += 1
+            return operation(*args, **(kwargs or {}))
+
+    def operations(counts, tags):
+        trainer = trainer_for(load_config("voc07/slv_vgg16"), META)
+        with Counting() as counting:
+            trainer.update(random_batch(0, counts, tags), step=3)
+        return counting.count
+
+    assert 0 < operations((30, 20), ((0, 1), (2,))) == operations((4096, 900), ((0, 1, 2, 3), (2,)))
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("precision", ["bfloat16", "float16", "float32"])
+@pytest.mark.parametrize("method", ["oicr", "slv"])
+def test_no_synchronisation_on_cuda(method, precision):
+    trainer = trainer_for(tiny_config(method, f"precision={precision}"), torch.device("cuda"))
+    trainer.update(random_batch(0), step=0)
+    batch = random_batch(1, counts=(300, 200)).pin_memory()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        figures = trainer.update(batch, step=1)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(values.is_cuda and values.isfinite().all() for values in figures.values())
+
+
+@pytest.mark.cuda
+def test_cuda_takes_the_step_that_the_cpu_takes():
+    config = tiny_config("slv", "precision=float32", "train.lr=0.1")
+    changes = []
+    for device in ("cpu", "cuda"):
+        trainer = trainer_for(config, torch.device(device))
+        before = copy.deepcopy(trainer.network.state_dict())
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            trainer.update(random_batch(0), step=5)
+        after = trainer.network.state_dict()
+        changes.append(torch.cat([(after[key] - before[key]).flatten().cpu() for key in before]))
+    assert (changes[0] - changes[1]).norm() < 1e-3 * changes[0].norm()
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", pytest.param("float16", marks=pytest.mark.cuda)])
+def test_half_precision_lowers_the_loss(device, precision):
+    config = tiny_config("slv", f"precision={precision}", "train.warmup_steps=0", "train.lr=2e-3")
+    trainer, batch = trainer_for(config, device), random_batch(0)
+    losses = [trainer.update(batch, step=1)["loss/image"].item() for _ in range(40)]
+    assert losses[-1] < 0.9 * losses[0]
+
+
+def test_an_image_scores_the_same_alone_and_in_a_batch(device):
+    network = trainer_for(tiny_config("slv"), device).network
+    together = random_batch(0, (40, 25, 9), [(0,)] * 3, ((48, 64), (48, 64), (56, 40)))
+    alone = random_batch(0, (25,), [(0,)], ((48, 64),))
+    alone.images[0], alone.boxes[0] = together.images[1], together.boxes[1, :25]
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        scores = [network(batch.to(device)).wsddn for batch in (together, alone)]
+    torch.testing.assert_close(scores[0][1, :25], scores[1][0])
+    assert not scores[0][1, 25:].any()
+
+
+def test_schedule():
+    trainer = trainer_for(load_config("voc07/slv_vgg16"), META)
+    trainer.steps_per_epoch = 1000
+    rates = [trainer.learning_rate(step) for step in (0, 250, 500, 8999, 9000, 12000, 15000)]
+    assert rates == pytest.approx([5e-4 * x for x in (1 / 3, 2 / 3, 1, 1, 0.1, 0.01, 0.001)])
+
+    trainer.update(random_batch(0), step=600)
+    weights, biases = trainer.optimiser.param_groups
+    assert (weights["lr"], weights["weight_decay"]) == (5e-4, 5e-4)
+    assert (biases["lr"], biases["weight_decay"]) == (1e-3, 0)
+    assert len(weights["params"]) == 9 + 2 + 1  # conv3 to conv5, fc6 and fc7, the heads

@@ -1,0 +1,78 @@
+"""A view is an image at one scale, mirrored or not, with its proposals moved to match."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+
+from wsod.config import ViewSettings
+from wsod.structures import Batch
+
+
+@dataclass(frozen=True)
+class View:
+    pixels: np.ndarray  # uint8 [H, W, 3]
+    boxes: np.ndarray  # [R, 4], the proposals left after merging, in their first order
+    merged_into: np.ndarray  # for each of the image's proposals, its row in `boxes`
+
+
+def make_view(
+    image: np.ndarray, proposals: np.ndarray, scale: int, flip: bool, settings: ViewSettings
+) -> View:
+    height, width = view_size(image.shape[0], image.shape[1], scale, settings)
+    across, down = width / image.shape[1], height / image.shape[0]
+    # Linear interpolation skips pixels, and so aliases, when it shrinks by more than half.
+    interpolation = cv2.INTER_AREA if max(across, down) < 0.5 else cv2.INTER_LINEAR
+    pixels = cv2.resize(image, (width, height), interpolation=interpolation)
+    boxes = (proposals * np.array([across, down, across, down])).astype(np.float32)
+    if flip:
+        pixels = cv2.flip(pixels, 1)
+        boxes[:, [0, 2]] = width - boxes[:, [2, 0]]
+    kept, merged_into = _merge(boxes, settings.merge_cell)
+    return View(pixels, boxes[kept], merged_into)
+
+
+def view_size(height: int, width: int, scale: int, settings: ViewSettings) -> tuple[int, int]:
+    measured = max(height, width) if settings.scale_side == "long" else min(height, width)
+    factor = min(scale / measured, settings.max_side / max(height, width))
+    step = settings.size_step
+    new_height, new_width = (round(side * factor / step) * step for side in (height, width))
+    return max(new_height, 16), max(new_width, 16)  # a thin strip still fills a feature cell
+
+
+def _merge(boxes: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarray]:
+    """Keep the first of the boxes whose first and last pixels round to the same cells."""
+    if cell == 0:
+        return np.arange(len(boxes)), np.arange(len(boxes))
+    cells = np.floor((boxes - [0, 0, 1, 1]) / cell + 0.5).astype(np.int16)
+    _, first, group = np.unique(cells.view(np.int64)[:, 0], return_index=True, return_inverse=True)
+    kept = np.sort(first)
+    return kept, np.searchsorted(kept, first)[group]
+
+
+def collate(
+    views: Sequence[View],
+    tags: Sequence[Sequence[int]],
+    classes: tuple[str, ...],
+    ids: Sequence[str],
+) -> Batch:
+    counts = [len(view.boxes) for view in views]
+    tag_counts = np.array([len(own) for own in tags])
+    # Padding is a real box, so that no arithmetic on it divides by zero.
+    boxes = np.tile(np.array([0, 0, 1, 1], np.float32), (len(views), max(counts), 1))
+    padded_tags = np.zeros((len(views), max(tag_counts.max(), 1)), np.int64)
+    for index, (view, own) in enumerate(zip(views, tags, strict=True)):
+        boxes[index, : len(view.boxes)] = view.boxes
+        padded_tags[index, : len(own)] = sorted(own)
+    return Batch(
+        images=[torch.from_numpy(view.pixels) for view in views],
+        boxes=torch.from_numpy(boxes),
+        valid=torch.from_numpy(np.arange(max(counts)) < np.array(counts)[:, None]),
+        counts=counts,
+        tags=torch.from_numpy(padded_tags),
+        tag_valid=torch.from_numpy(np.arange(padded_tags.shape[1]) < tag_counts[:, None]),
+        classes=classes,
+        ids=list(ids),
+    )

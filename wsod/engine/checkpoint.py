@@ -1,0 +1,84 @@
+"""A run's one checkpoint: tensors and JSON in a safetensors file, enough to predict or resume."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from wsod.config import Config
+from wsod.errors import UserError
+from wsod.files import replacing
+from wsod.models import Network
+
+FILE_NAME = "model.safetensors"
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    config: dict[str, Any]  # as plain values, for `make_config`
+    classes: tuple[str, ...]
+    step: int  # the number of updates made
+    data_digest: str  # of the training images' names and tags
+
+    @classmethod
+    def open(cls, run: str | Path) -> Self:
+        """Read the description only. `run` is a run's folder or a checkpoint file."""
+        path = Path(run).expanduser()
+        path = path / FILE_NAME if path.is_dir() else path
+        if not path.is_file():
+            raise UserError(f"no checkpoint at {path}. Give the output_dir of a `wsod train` run")
+        try:
+            with safe_open(path, "pt") as file:
+                about = json.loads((file.metadata() or {})["wsod"])
+        except (SafetensorError, KeyError, ValueError):
+            raise UserError(f"{path} is damaged, or is not a wsod checkpoint") from None
+        if about["format"] > FORMAT:
+            raise UserError(f"{path} was saved by a newer wsod: upgrade to open it")
+        return cls(path, about["config"], tuple(about["classes"]), about["step"], about["data"])
+
+    def save(self, network: Network, trainer_state: dict[str, Tensor]) -> None:
+        tensors = {f"network.{name}": value for name, value in network.state_dict().items()}
+        tensors |= {f"trainer.{name}": value for name, value in trainer_state.items()}
+        about = {
+            "format": FORMAT,
+            "config": self.config,
+            "classes": self.classes,
+            "step": self.step,
+            "data": self.data_digest,
+        }
+        with replacing(self.path) as scratch:
+            plain = {name: value.cpu().contiguous() for name, value in tensors.items()}
+            try:
+                save_file(plain, scratch, {"wsod": json.dumps(about)})
+            except SafetensorError as error:
+                raise UserError(f"could not write {self.path}: {error}") from None
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+
+    def network(self, config: Config) -> Network:
+        with torch.device("meta"):  # skips the drawing of random weights
+            network = Network(config, len(self.classes))
+        network.to_empty(device="cpu")
+        try:
+            network.load_state_dict(self._tensors("network."))
+        except RuntimeError as error:
+            raise UserError(
+                f"the weights in {self.path} do not fit these settings: {error}"
+            ) from None
+        return network
+
+    def trainer_state(self) -> dict[str, Tensor]:
+        return self._tensors("trainer.")
+
+    def _tensors(self, prefix: str) -> dict[str, Tensor]:
+        with safe_open(self.path, "pt") as file:
+            names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
+            return {name.removeprefix(prefix): file.get_tensor(name) for name in names}

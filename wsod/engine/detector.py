@@ -1,0 +1,91 @@
+"""A trained network at work: scores and offsets averaged over views, then NMS."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wsod.config import Config
+from wsod.config_files import make_config
+from wsod.data.batches import ImageViews, image_views
+from wsod.data.images import read_image
+from wsod.engine.checkpoint import Checkpoint
+from wsod.engine.device import pick_device, pick_dtype
+from wsod.models import Network
+from wsod.ops import decode_offsets
+from wsod.ops.nms import best_detections
+from wsod.structures import Outputs
+
+
+class Prediction(NamedTuple):
+    """The detections in one image, best first."""
+
+    boxes: np.ndarray  # float32 [N, 4], in the image's own pixels
+    labels: np.ndarray  # int64 [N], indices into `Detector.classes`
+    scores: np.ndarray  # float32 [N]
+
+
+class Detector:
+    def __init__(self, network: Network, config: Config, classes: tuple[str, ...]) -> None:
+        self.config, self.classes = config, classes
+        self.device = pick_device(config)
+        self.dtype = pick_dtype(config, self.device)
+        self.network = network.place(self.device).eval()
+
+    @classmethod
+    def load(cls, run: str | Path, overrides: Sequence[str] = ()) -> Self:
+        """`run` is a run's folder or a checkpoint; `overrides` are like "test.flip=false"."""
+        checkpoint = Checkpoint.open(run)
+        here = {"output_dir": checkpoint.path.parent, "device": "auto", "precision": "auto"}
+        config = make_config(checkpoint.config | here, overrides)
+        return cls(checkpoint.network(config), config, checkpoint.classes)
+
+    def predict(self, image: np.ndarray | str | Path) -> Prediction:
+        """`image` is a file, or RGB uint8 [H, W, 3]."""
+        pixels = read_image(Path(image)) if isinstance(image, str | Path) else np.asarray(image)
+        proposals = self.config.proposals.propose(pixels)
+        return self.select(*self.score(image_views(pixels, proposals, self.config)))
+
+    @torch.inference_mode()
+    def score(self, views: ImageViews) -> tuple[Tensor, Tensor]:
+        """Each proposal's moved box [R, 4] and class scores [R, C], averaged over the views."""
+        merged_into = iter(views.merged_into.to(self.device, non_blocking=True))
+        proposals = views.proposals.to(self.device, non_blocking=True)
+        per_view = [
+            view[next(merged_into)]
+            for batch in views.batches
+            for view in self._combine_heads(self.network(batch.to(self.device), self.dtype))
+        ]
+        rows = torch.stack(per_view)  # [V, R, 4 + C]
+        if self.config.test.flip:
+            rows[1::2, :, 0].neg_()  # a mirror's shift to the right is one to the left
+        mean = rows.mean(dim=0)
+        boxes = decode_offsets(proposals, mean[:, :4], self.config.model.offset_scales)
+        boxes[:, 0::2].clamp_(0, views.size[1])
+        boxes[:, 1::2].clamp_(0, views.size[0])
+        return boxes, mean[:, 4:]
+
+    def select(self, boxes: Tensor, scores: Tensor) -> Prediction:
+        test = self.config.test
+        rows, labels = best_detections(
+            boxes, scores, test.min_score, test.nms_iou, test.max_detections
+        )
+        chosen = boxes[rows], labels, scores[rows, labels]
+        return Prediction(*(values.cpu().numpy() for values in chosen))
+
+    def _combine_heads(self, outputs: Outputs) -> Tensor:
+        """Mean offsets, then mean scores: [B, R, 4 + C]. WSDDN scores if no later head does."""
+        weighted, total_weight, offsets = [], 0.0, []
+        for name, stage in self.config.stages.items():
+            said = outputs.stages[name]
+            if said.log_probs is not None:
+                weighted.append(said.log_probs[..., :-1].exp() * stage.score_weight)
+                total_weight += stage.heads * stage.score_weight
+            if said.offsets is not None:
+                offsets.append(said.offsets)
+        scores = torch.cat(weighted).sum(dim=0) / total_weight if total_weight else outputs.wsddn
+        offsets = offsets or [scores.new_zeros((1, *scores.shape[:2], 4))]
+        return torch.cat([torch.cat(offsets).mean(dim=0), scores], dim=2)

@@ -1,0 +1,26 @@
+"""Where a run computes, and in what precision."""
+
+import torch
+
+from wsod.config import Config
+from wsod.errors import UserError
+
+
+def pick_device(config: Config) -> torch.device:
+    if config.device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = torch.device(config.device)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise UserError(
+            f"device={config.device}, but PyTorch sees {torch.cuda.device_count()} CUDA GPUs. "
+            "Set device=auto"
+        )
+    return device
+
+
+def pick_dtype(config: Config, device: torch.device) -> torch.dtype:
+    if config.precision != "auto":
+        return getattr(torch, config.precision)
+    if device.type != "cuda":
+        return torch.float32
+    return torch.bfloat16 if torch.cuda.get_device_capability(device) >= (8, 0) else torch.float16

@@ -1,0 +1,73 @@
+"""Scoring a detector on a data set: AP on the test split, CorLoc on the training split."""
+
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+from tqdm import tqdm
+
+from wsod.data.batches import ViewsOfImages, prefetch
+from wsod.data.voc import VocSplit
+from wsod.engine.detector import Detector, Prediction
+from wsod.evaluation import Detections, Metrics, average_precision, corloc, write_submission
+from wsod.files import replacing
+from wsod.proposals.store import ProposalStore
+
+logger = logging.getLogger(__name__)
+
+
+def measure(detector: Detector) -> Metrics:
+    """Writes metrics.json and the test split's submission files into the config's `output_dir`."""
+    config, classes = detector.config, detector.classes
+    test = VocSplit(config.data.root, config.data.test_split, config.data.year)
+    # Bad data should fail now, not after the long pass.
+    test_truth = test.true_boxes(classes) if test.annotated else None
+    if config.test.corloc:
+        train = VocSplit(config.data.root, config.data.train_split, config.data.year)
+        train_paths, train_truth = train.paths, train.true_boxes(classes)
+    config.output_dir.mkdir(parents=True, exist_ok=True)
+
+    detections = detect(detector, test.paths, detector.select, f"AP on {test.split}")
+    folder = config.output_dir / "detections"
+    write_submission(folder, test.split, detections, test.ids, classes)
+    ap = localised = None
+    if test_truth is None:
+        logger.warning(
+            "%s has no annotations, so no AP. Submit the files in %s", test.split, folder
+        )
+    else:
+        ap = average_precision(detections, test_truth, len(classes), test.eleven_points)
+    if config.test.corloc:
+        top_boxes = detect(detector, train_paths, top_box_per_class, f"CorLoc on {train.split}")
+        localised = corloc(top_boxes, train_truth, len(classes))
+
+    metrics = Metrics.of(classes, ap, localised)
+    with replacing(config.output_dir / "metrics.json") as scratch:
+        scratch.write_text(metrics.to_json() + "\n", encoding="utf-8")
+    return metrics
+
+
+def detect(
+    detector: Detector,
+    paths: Sequence[Path],
+    select: Callable[[Tensor, Tensor], Prediction],
+    title: str,
+) -> Detections:
+    """Score each image's proposals, and keep only what `select` picks from boxes and scores."""
+    config = detector.config
+    files = ProposalStore(config.cache_dir, config.proposals).files_for(paths)
+    images = ViewsOfImages(paths, files, config)
+    loader = prefetch(images, range(len(paths)), detector.device, config.data.workers)
+    parts = []
+    for index, views in enumerate(tqdm(loader, title, unit="image")):
+        boxes, labels, scores = select(*detector.score(views))
+        parts.append(Detections(np.full(len(labels), index), labels, scores, boxes))
+    return Detections.concatenate(parts)
+
+
+def top_box_per_class(boxes: Tensor, scores: Tensor) -> Prediction:
+    """What CorLoc looks at: before NMS, the score threshold and the cap."""
+    best, rows = scores.max(dim=0)
+    return Prediction(boxes[rows].cpu().numpy(), np.arange(len(best)), best.cpu().numpy())

@@ -1,0 +1,113 @@
+"""One update of the weights, and the state that updates carry along."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from wsod.config import Config, TrainSettings
+from wsod.engine.device import pick_dtype
+from wsod.engine.objective import label_stages, total_loss
+from wsod.models import Network
+from wsod.structures import Batch
+
+
+class Trainer:
+    def __init__(
+        self, config: Config, network: Network, device: torch.device, steps_per_epoch: float
+    ) -> None:
+        self.config, self.device, self.steps_per_epoch = config, device, steps_per_epoch
+        self.total_steps = math.ceil(config.train.epochs * steps_per_epoch)
+        self.dtype = pick_dtype(config, device)
+        self.network = network.place(device).train()
+        self.optimiser = _make_optimiser(self.network, config.train, fused=device.type != "meta")
+        self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
+
+    def update(self, batch: Batch, step: int) -> dict[str, Tensor]:
+        """Take step number `step`, from 0, without waiting for the device.
+
+        Returns figures to log, still on the device, each with one value or one per head.
+        """
+        for group in self.optimiser.param_groups:
+            group["lr"] = self.learning_rate(step) * group["lr_factor"]
+        batch = batch.to(self.device)
+        outputs = self.network(batch, self.dtype)
+        labels = label_stages(self.config, batch, outputs)
+        total, terms = total_loss(self.config, batch, outputs, labels, step / self.total_steps)
+        self.scaler.scale(total).backward()
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        self.optimiser.zero_grad()
+
+        figures = {f"loss/{name}": term.detach() for name, term in terms.items()}
+        figures["loss/total"] = total.detach()
+        for name, stage in self.config.stages.items():
+            found = labels[name].pseudo.valid.reshape(stage.heads, -1).sum(dim=1)
+            figures[f"pseudo_boxes/{name}"] = found / len(batch.images)
+        return figures
+
+    def learning_rate(self, step: int) -> float:
+        train = self.config.train
+        drops = sum(step >= epoch * self.steps_per_epoch for epoch in train.lr_drop_epochs)
+        rate = train.lr * train.lr_drop_factor**drops
+        if step < train.warmup_steps:
+            rate *= train.warmup_from + (1 - train.warmup_from) * step / train.warmup_steps
+        return rate
+
+    def schedule(self, step: int) -> dict[str, float]:
+        """The rate and the ramps at `step`, for the log."""
+        ramps = {
+            f"ramp/{name}": stage.ramp.weight(step / self.total_steps)
+            for name, stage in self.config.stages.items()
+        }
+        return {"learning_rate": self.learning_rate(step), **ramps}
+
+    def state(self) -> dict[str, Tensor]:
+        """What resuming needs besides the weights."""
+        state = {
+            f"optimiser.{name}.{key}": value
+            for name, parameter in self.network.named_parameters()
+            for key, value in self.optimiser.state.get(parameter, {}).items()
+        }
+        for key, value in self.scaler.state_dict().items():
+            state[f"scaler.{key}"] = torch.tensor(value)
+        state["random.cpu"] = torch.get_rng_state()
+        if self.device.type == "cuda":
+            state["random.cuda"] = torch.cuda.get_rng_state(self.device)
+        return state
+
+    def load_state(self, state: dict[str, Tensor]) -> None:
+        parameters = dict(self.network.named_parameters())
+        scaler = {}
+        for full_name, value in state.items():
+            owner, _, rest = full_name.partition(".")
+            if owner == "scaler":
+                scaler[rest] = value.item()
+            elif owner == "optimiser":
+                name, _, key = rest.rpartition(".")
+                # Fused optimisers need each buffer laid out in memory as its parameter is.
+                like = parameters[name] if value.ndim else value
+                buffer = torch.empty_like(like, device=self.device).copy_(value)
+                self.optimiser.state[parameters[name]][key] = buffer
+        if scaler:
+            self.scaler.load_state_dict(scaler)
+        torch.set_rng_state(state["random.cpu"].clone())
+        if self.device.type == "cuda" and "random.cuda" in state:
+            torch.cuda.set_rng_state(state["random.cuda"].clone(), self.device)
+
+
+def _make_optimiser(network: Network, train: TrainSettings, fused: bool) -> torch.optim.Optimizer:
+    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    weights = [parameter for parameter in trained if parameter.ndim > 1]
+    biases = [parameter for parameter in trained if parameter.ndim == 1]
+    groups = [
+        {"params": weights, "lr_factor": 1.0, "weight_decay": train.weight_decay},
+        {"params": biases, "lr_factor": train.bias_lr_factor, "weight_decay": 0.0},
+    ]
+    if train.optimiser == "adamw":
+        return torch.optim.AdamW(groups, train.lr, betas=(train.momentum, 0.999), fused=fused)
+    optimiser = torch.optim.SGD(groups, train.lr, train.momentum, fused=fused)
+    # Fused SGD would leave these uninitialised if float16 overflow skipped its first step.
+    for parameter in trained:
+        optimiser.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return optimiser

@@ -1,0 +1,133 @@
+"""A training run, from tagged images to a checkpoint."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from wsod.config import Config
+from wsod.config_files import config_yaml, flatten, make_config
+from wsod.data.batches import TrainingBatches, prefetch
+from wsod.data.dataset import TaggedSet
+from wsod.data.voc import VocSplit
+from wsod.engine.checkpoint import FILE_NAME, Checkpoint
+from wsod.engine.device import pick_device
+from wsod.engine.trainer import Trainer
+from wsod.engine.training_log import TrainingLog
+from wsod.errors import UserError
+from wsod.labelling import Voting
+from wsod.models import Network
+from wsod.models.pretrained import load_pretrained
+from wsod.proposals.store import ProposalStore
+
+logger = logging.getLogger(__name__)
+
+# Settings, by prefix, that may differ when a run resumes.
+FREE_ON_RESUME = (
+    *("output_dir", "cache_dir", "device", "precision", "test."),
+    *("data.root", "data.test_split", "data.workers"),
+    *("train.max_steps", "train.checkpoint_every", "train.log_every"),
+)
+
+
+def train(config: Config) -> Path:
+    """Train, or resume the run in `config.output_dir`. Returns the checkpoint's path."""
+    device = pick_device(config)
+    split = VocSplit(config.data.root, config.data.train_split, config.data.year)
+    data = split.tagged(config.data.classes)
+    _check_classes(config, data)
+
+    torch.manual_seed(config.seed)
+    path = config.output_dir / FILE_NAME
+    checkpoint = Checkpoint(path, config.model_dump(mode="json"), data.classes, 0, _digest(data))
+    if path.exists():
+        saved = Checkpoint.open(path)
+        _check_same_run(saved, checkpoint)
+        checkpoint, network = replace(checkpoint, step=saved.step), saved.network(config)
+    else:
+        network = Network(config, len(data.classes))
+        load_pretrained(network, config.model)
+    config.output_dir.mkdir(parents=True, exist_ok=True)
+
+    store = ProposalStore(config.cache_dir, config.proposals)
+    batches = TrainingBatches(data, store.files_for([image.path for image in data.images]), config)
+    trainer = Trainer(config, network, device, batches.steps_per_epoch)
+    steps = range(checkpoint.step, min(trainer.total_steps, config.train.max_steps or 2**62))
+    if not steps:
+        logger.info("%s is already at step %d: nothing to train", path, checkpoint.step)
+        return path
+    if checkpoint.step:
+        logger.info("resuming from step %d", checkpoint.step)
+        trainer.load_state(checkpoint.trainer_state())
+
+    (config.output_dir / "config.yaml").write_text(config_yaml(config), encoding="utf-8")
+    logger.info(
+        "%d images, %d classes, on %s in %s",
+        *(len(data.images), len(data.classes), device, str(trainer.dtype).removeprefix("torch.")),
+    )
+
+    def save(done: int) -> None:
+        state = trainer.state() if done < trainer.total_steps else {}
+        replace(checkpoint, step=done).save(trainer.network, state)
+
+    run_steps(trainer, batches, steps, save)
+    logger.info("saved %s", path)
+    return path
+
+
+def run_steps(
+    trainer: Trainer, batches: TrainingBatches, steps: range, save: Callable[[int], None]
+) -> None:
+    """The loop. `save` is called with the number of steps done, once their losses proved finite."""
+    config = trainer.config
+    loader = prefetch(batches, steps, trainer.device, config.data.workers)
+    with closing(TrainingLog(config.output_dir / "tensorboard", steps)) as log:
+        for step, batch in zip(steps, loader, strict=True):
+            done = step + 1
+            log.add(done, batch.ids, trainer.update(batch, step))
+            saving = done % config.train.checkpoint_every == 0 or done == steps.stop
+            if saving or done % config.train.log_every == 0:
+                log.flush(trainer.schedule(step))
+            if saving:
+                save(done)
+
+
+def _check_classes(config: Config, data: TaggedSet) -> None:
+    if len(data.classes) < 2:
+        raise UserError(
+            f"WSDDN learns by telling classes apart, so it needs two or more: {data.classes}"
+        )
+    for stage in config.stages.values():
+        if isinstance(stage.labeller, Voting):
+            for name in stage.labeller.class_thresholds.keys() - data.classes:
+                logger.warning("class_thresholds names %s, which is not a class here", name)
+
+
+def _digest(data: TaggedSet) -> str:
+    described = (data.classes, [(image.id, image.tags) for image in data.images])
+    return hashlib.sha256(repr(described).encode()).hexdigest()
+
+
+def _check_same_run(saved: Checkpoint, wanted: Checkpoint) -> None:
+    before, now = _fixed_settings(saved), _fixed_settings(wanted)
+    differences = [
+        f"  {key}: was {before.get(key)}, now {now.get(key)}"
+        for key in before | now
+        if before.get(key) != now.get(key)
+    ]
+    if saved.data_digest != wanted.data_digest:
+        differences.append("  the training images or their tags")
+    if differences:
+        heading = f"{saved.path.parent} holds another run. Choose a new output_dir. What differs:"
+        raise UserError("\n".join([heading, *differences]))
+
+
+def _fixed_settings(checkpoint: Checkpoint) -> dict[str, Any]:
+    config = make_config(checkpoint.config)
+    flat = flatten(config.model_dump(mode="json")) | {"stages": list(config.stages)}
+    return {key: value for key, value in flat.items() if not key.startswith(FREE_ON_RESUME)}

@@ -1,0 +1,51 @@
+"""Every head of every stage, as one matrix product."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from wsod.config import Stage
+from wsod.structures import Batch, Outputs, StageOutputs
+
+
+class Heads(nn.Module):
+    """The outputs are WSDDN's two streams, then for each stage its scores and its offsets."""
+
+    def __init__(self, features: int, classes: int, stages: Mapping[str, Stage]) -> None:
+        super().__init__()
+        self.stages = stages
+        self.widths = [classes, classes]
+        deviations = [0.01, 0.01]
+        for stage in stages.values():
+            self.widths.append(stage.heads * (classes + 1) if stage.loss else 0)
+            self.widths.append(stage.heads * 4 if stage.regress else 0)
+            deviations += [0.01, 0.001]
+
+        self.linear = nn.Linear(features, sum(self.widths))
+        nn.init.zeros_(self.linear.bias)
+        for rows, deviation in zip(self.linear.weight.split(self.widths), deviations, strict=True):
+            rows.detach().normal_(std=deviation)
+
+    def forward(self, features: Tensor, batch: Batch) -> Outputs:
+        """`features` has a row for each real proposal, image after image."""
+        rows = self.linear(features.float()).split(batch.counts)
+        which, where, *rest = pad_sequence(list(rows), batch_first=True).split(self.widths, dim=2)
+        where = where.masked_fill(~batch.valid[..., None], -torch.inf)
+        wsddn = which.softmax(dim=2) * where.mT.softmax(dim=2).mT
+
+        stages = {}
+        for (name, stage), logits, offsets in zip(
+            self.stages.items(), rest[::2], rest[1::2], strict=True
+        ):
+            stages[name] = StageOutputs(
+                _by_head(logits, stage.heads).log_softmax(dim=3) if stage.loss else None,
+                _by_head(offsets, stage.heads) if stage.regress else None,
+            )
+        return Outputs(wsddn, stages)
+
+
+def _by_head(columns: Tensor, heads: int) -> Tensor:
+    """[B, R, N * width] -> [N, B, R, width]"""
+    return columns.unflatten(2, (heads, -1)).movedim(2, 0)

@@ -1,0 +1,82 @@
+"""VGG as the WSDDN family uses it: no fourth pooling, a dilated last block, fc6 and fc7 per box."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Layout:
+    blocks: tuple[tuple[int, ...], ...]  # each block's convolutions, by their widths
+    pool_size: int
+    hidden: int
+
+
+LAYOUTS = {
+    "vgg16": Layout(((64,) * 2, (128,) * 2, (256,) * 3, (512,) * 3, (512,) * 3), 7, 4096),
+    "vgg_tiny": Layout(((16,), (32,), (32,), (32,)), 4, 128),  # trains from scratch on a CPU
+}
+
+# The RGB mean and deviation, out of 255, that each family of weights was trained with.
+NORMALISATIONS = {
+    "torchvision": ((123.675, 116.28, 103.53), (58.395, 57.12, 57.375)),
+    "caffe": ((122.7717, 115.9465, 102.9801), (1.0, 1.0, 1.0)),
+}
+
+
+class VggBody(nn.Module):
+    """uint8 RGB [B, H, W, 3] -> channels-last features [B, channels, H / stride, W / stride]."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, layout: Layout, normalisation: str, frozen_blocks: int) -> None:
+        super().__init__()
+        mean, deviation = NORMALISATIONS[normalisation]
+        self.register_buffer("mean", torch.tensor(mean))
+        self.register_buffer("deviation", torch.tensor(deviation))
+
+        self.convs = nn.ModuleList()
+        self.pool_after = set()
+        self.channels = 3
+        for block, widths in enumerate(layout.blocks, start=1):
+            dilation = 2 if block == len(layout.blocks) else 1
+            for width in widths:
+                conv = nn.Conv2d(self.channels, width, 3, padding=dilation, dilation=dilation)
+                self.convs.append(_initialised(conv).requires_grad_(block > frozen_blocks))
+                self.channels = width
+            if block < len(layout.blocks) - 1:
+                self.pool_after.add(len(self.convs) - 1)
+        self.stride = 2 ** len(self.pool_after)
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = ((images - self.mean) / self.deviation).permute(0, 3, 1, 2)
+        for index, conv in enumerate(self.convs):
+            features = conv(features).relu_()
+            if index in self.pool_after:
+                features = F.max_pool2d(features, 2)
+        return features
+
+
+class VggRoiHead(nn.Module):
+    """Pooled features [rois, channels, size, size] -> [rois, hidden]."""
+
+    def __init__(self, layout: Layout, dropout: float) -> None:
+        super().__init__()
+        pooled = layout.pool_size**2 * layout.blocks[-1][-1]
+        self.fc6 = _initialised(nn.Linear(pooled, layout.hidden))  # reads row, column, channel
+        self.fc7 = _initialised(nn.Linear(layout.hidden, layout.hidden))
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, pooled: Tensor) -> Tensor:
+        hidden = self.dropout(self.fc6(pooled.permute(0, 2, 3, 1).flatten(1)).relu_())
+        return self.dropout(self.fc7(hidden).relu_())
+
+
+def _initialised(layer: nn.Conv2d | nn.Linear) -> nn.Module:
+    nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
+    if layer.bias is not None:
+        nn.init.zeros_(layer.bias)
+    return layer

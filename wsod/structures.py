@@ -1,0 +1,88 @@
+"""The small records that cross folders.
+
+Shapes: B images, R proposals, C classes, K tags, M pseudo-boxes, N heads, H by W pixels.
+Images differ in R, K and M, so those are padded and come with a mask.
+
+Boxes are float32 x1, y1, x2, y2, 0-based, with the far edge exclusive.
+Classes are numbered from 0. Where scores have a background column, it is the last: number C.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Views of images with their proposals and tags. It has no true boxes."""
+
+    images: list[Tensor]  # B of uint8 [H, W, 3], RGB, each of its own size
+    boxes: Tensor  # [B, R, 4], in each view's pixels
+    valid: Tensor  # bool [B, R]
+    counts: list[int]  # each view's number of proposals, kept on the host
+    tags: Tensor  # int64 [B, K], rising; K is at least 1
+    tag_valid: Tensor  # bool [B, K]
+    classes: tuple[str, ...]
+    ids: list[str]
+
+    def to(self, device: torch.device) -> Self:
+        return self._moved(lambda tensor: tensor.to(device, non_blocking=True))
+
+    def pin_memory(self) -> Self:
+        return self._moved(Tensor.pin_memory)
+
+    def repeat(self, times: int) -> Self:
+        """The batch `times` over, so that one call can label for several heads."""
+        if times == 1:
+            return self
+        return replace(
+            self,
+            **{name: torch.cat([getattr(self, name)] * times) for name in _STACKED},
+            images=self.images * times,
+            counts=self.counts * times,
+            ids=self.ids * times,
+        )
+
+    def _moved(self, move: Callable[[Tensor], Tensor]) -> Self:
+        stacked = {name: move(getattr(self, name)) for name in _STACKED}
+        return replace(self, **stacked, images=[move(image) for image in self.images])  # type: ignore[arg-type]
+
+
+_STACKED = ("boxes", "valid", "tags", "tag_valid")
+
+
+@dataclass(frozen=True)
+class StageOutputs:
+    log_probs: Tensor | None  # [N, B, R, C + 1]; None if the heads do not classify
+    offsets: Tensor | None  # [N, B, R, 4], as `ops.decode_offsets` takes them; None likewise
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What the network says about a batch, in float32."""
+
+    wsddn: Tensor  # [B, R, C]; zero at padding; the sum over R is the image's score
+    stages: dict[str, StageOutputs]
+
+
+@dataclass(frozen=True)
+class PseudoBoxes:
+    """Where a labeller believes that each tag's objects are."""
+
+    boxes: Tensor  # [B, K, M, 4]
+    scores: Tensor  # [B, K, M], which become loss weights
+    valid: Tensor  # bool [B, K, M]
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What one head should say about each proposal."""
+
+    labels: Tensor  # int64 [B, R], a class or the background
+    foreground: Tensor  # bool [B, R]
+    weights: Tensor  # [B, R]; zero at padding
+    members: Tensor  # bool [B, R, K * M], the pseudo-box that a foreground proposal belongs to
+    boxes: Tensor  # [B, R, 4], that pseudo-box; for background, the proposal itself
