@@ -1,29 +1,55 @@
 """Pool the boxes of several hierarchies into one ranked list without near-duplicates."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 
 
-@njit(cache=True, nogil=True)
-def distinct_boxes(boxes: np.ndarray, max_overlap: float, max_boxes: int) -> np.ndarray:
-    """Indices of the boxes whose IoU with every earlier kept box is at most `max_overlap`."""
-    kept = np.empty(len(boxes), np.int32)
-    columns = np.empty((5, len(boxes)), np.float32)
-    share = np.float32(max_overlap / (1 + max_overlap))
+class Sweep(NamedTuple):
+    """One pass down the candidates, which adds those unlike every box chosen so far."""
+
+    max_iou: float
+    until: int  # the pass ends when this many are chosen in all
+
+
+def top_down(hierarchies: list[np.ndarray]) -> np.ndarray:
+    """Interleave the hierarchies' boxes: the last merge of each, then the one before, and so on."""
+    depths = np.concatenate([np.arange(len(boxes), 0, -1) for boxes in hierarchies])
+    return np.concatenate(hierarchies)[np.argsort(depths, kind="stable")]
+
+
+def choose(candidates: np.ndarray, sweeps: Sequence[Sweep], max_boxes: int) -> np.ndarray:
+    """Choose at most `max_boxes` of the float32 [N, 4] candidates, in the order of the sweeps."""
+    max_boxes = min(max_boxes, len(candidates))
+    chosen = np.empty((4, max_boxes), np.float32)  # a row per coordinate, for SIMD
     count = 0
-    for index in range(len(boxes)):
-        x1, y1, x2, y2 = boxes[index, 0], boxes[index, 1], boxes[index, 2], boxes[index, 3]
+    for max_iou, until in sweeps:
+        count = _sweep(candidates, chosen, count, max_iou, min(until, max_boxes))
+    return chosen[:, :count].T.copy()
+
+
+@njit(cache=True, nogil=True)
+def _sweep(
+    candidates: np.ndarray, chosen: np.ndarray, count: int, max_iou: float, until: int
+) -> int:
+    """Add to the first `count` columns of `chosen`, and return the new count."""
+    # IoU > t where the intersection exceeds t / (1 + t) of the two areas' sum.
+    max_share = np.float32(max_iou / (1 + max_iou))
+    lefts, tops, rights, bottoms = chosen[0], chosen[1], chosen[2], chosen[3]
+    for box in candidates:
+        if count >= until:
+            break
+        x1, y1, x2, y2 = box[0], box[1], box[2], box[3]
         area = (x2 - x1) * (y2 - y1)
-        close = False
+        is_duplicate = False
         for other in range(count):
-            width = max(min(x2, columns[2, other]) - max(x1, columns[0, other]), np.float32(0))
-            height = min(y2, columns[3, other]) - max(y1, columns[1, other])
-            close |= width * height > share * (area + columns[4, other])
-        if not close:
-            for row, value in enumerate((x1, y1, x2, y2, area)):
-                columns[row, count] = value
-            kept[count] = index
+            other_area = (rights[other] - lefts[other]) * (bottoms[other] - tops[other])
+            width = max(min(x2, rights[other]) - max(x1, lefts[other]), np.float32(0))
+            height = min(y2, bottoms[other]) - max(y1, tops[other])
+            is_duplicate |= width * height > max_share * (area + other_area)
+        if not is_duplicate:
+            lefts[count], tops[count], rights[count], bottoms[count] = x1, y1, x2, y2
             count += 1
-            if count == max_boxes:
-                break
-    return kept[:count]
+    return count
