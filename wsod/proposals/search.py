@@ -40,12 +40,12 @@ _VIVID_LAB = partial(cues.lab, chroma_gain=4)
 
 # These three tables were tuned for recall on VOC 2007 train.
 _SEGMENTATIONS = (
-    _Segmentation(_LAB, scale=1.0, coarseness=120, max_regions=3000),
-    _Segmentation(cues.rgi, scale=0.7, coarseness=60, max_regions=2500),
-    _Segmentation(_VIVID_LAB, scale=0.55, coarseness=60, max_regions=2000),
-    _Segmentation(cues.hsv, scale=0.45, coarseness=60, max_regions=1500),
+    _Segmentation(_LAB, scale=1.0, coarseness=150, max_regions=4000),
+    _Segmentation(cues.rgi, scale=0.7, coarseness=100, max_regions=4000),
+    _Segmentation(_VIVID_LAB, scale=0.6, coarseness=120, max_regions=3000),
+    _Segmentation(cues.hsv, scale=0.5, coarseness=120, max_regions=3000),
     _Segmentation(_LAB, scale=0.4, coarseness=40, max_regions=1500),
-    _Segmentation(cues.rgi, scale=0.35, coarseness=40, max_regions=1000),
+    _Segmentation(cues.rgi, scale=0.35, coarseness=40, max_regions=1500),
 )
 _GROUPINGS = (
     Weights(appearance=1, contrast=2, size=20, fill=5),
@@ -56,7 +56,7 @@ _GROUPINGS = (
 )
 _SWEEPS = (
     Sweep(max_iou=0.7, until=300),  # large objects
-    Sweep(max_iou=0.6, until=900),  # sparser, to reach down to small ones
+    Sweep(max_iou=0.6, until=1100),  # sparser, to reach down to small ones
     Sweep(max_iou=0.8, until=sys.maxsize),  # closer fits
 )
 
