@@ -23,7 +23,7 @@ def device(request):
 
 @pytest.fixture(params=["cpu", "interpreter", CUDA])
 def kernel_device(request, monkeypatch):
-    """As `device`, and once more with the Triton kernels interpreted on CPU tensors. For small data."""
+    """As `device`, plus the Triton kernels interpreted on CPU tensors. For small data."""
     if request.param != "interpreter":
         return torch.device(request.param)
     if HAS_GPU:

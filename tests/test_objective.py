@@ -1,4 +1,4 @@
-"""The whole of Algorithm 2 against the literal version: each loss, and the gradient of their sum."""
+"""Algorithm 2 against the literal version: each loss, and the gradient of their sum."""
 
 from functools import partial
 

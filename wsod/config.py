@@ -24,7 +24,7 @@ PRETRAINED_VGG16 = "timm/vgg16.tv_in1k"
 
 
 class DataSettings(Settings):
-    root: AbsolutePath = Field(Path("data/VOCdevkit"), validate_default=True)
+    root: AbsolutePath = Field(default=Path("data/VOCdevkit"), validate_default=True)
     year: int | None = None  # picks VOC2007 or VOC2012 in a VOCdevkit
     train_split: str = "trainval"
     test_split: str = "test"
@@ -124,7 +124,7 @@ class TestSettings(Settings):
 
 
 class Config(Settings):
-    output_dir: AbsolutePath = Field(Path("run"), validate_default=True)
+    output_dir: AbsolutePath = Field(default=Path("run"), validate_default=True)
     cache_dir: AbsolutePath | None = None  # null: wsod in the user's cache folder
     seed: NonNegativeInt = 0
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
@@ -133,7 +133,7 @@ class Config(Settings):
     proposals: ProposalSettings = ProposalSettings()
     views: ViewSettings = ViewSettings()
     model: ModelSettings = ModelSettings()
-    stages: dict[str, Stage] = {}  # what follows WSDDN, in order; a null stage is left out
+    stages: dict[str, Stage] = Field(default={})  # after WSDDN, in order; null drops one
     train: TrainSettings = TrainSettings()
     test: TestSettings = TestSettings()
 

@@ -43,7 +43,7 @@ def config_yaml(config: Config) -> str:
 
 def flatten(tree: Tree, prefix: str = "") -> Tree:
     """{"a": {"b": 1}} -> {"a.b": 1}"""
-    flat = {}
+    flat: Tree = {}
     for key, value in tree.items():
         name = f"{prefix}{key}"
         flat |= flatten(value, f"{name}.") if isinstance(value, dict) else {name: value}

@@ -38,20 +38,22 @@ class Batch:
         """The batch `times` over, so that one call can label for several heads."""
         if times == 1:
             return self
+        repeated = self._with_stacked(lambda tensor: torch.cat([tensor] * times))
         return replace(
-            self,
-            **{name: torch.cat([getattr(self, name)] * times) for name in _STACKED},
-            images=self.images * times,
-            counts=self.counts * times,
-            ids=self.ids * times,
+            repeated, images=self.images * times, counts=self.counts * times, ids=self.ids * times
         )
 
     def _moved(self, move: Callable[[Tensor], Tensor]) -> Self:
-        stacked = {name: move(getattr(self, name)) for name in _STACKED}
-        return replace(self, **stacked, images=[move(image) for image in self.images])  # type: ignore[arg-type]
+        return replace(self._with_stacked(move), images=[move(image) for image in self.images])
 
-
-_STACKED = ("boxes", "valid", "tags", "tag_valid")
+    def _with_stacked(self, change: Callable[[Tensor], Tensor]) -> Self:
+        return replace(
+            self,
+            boxes=change(self.boxes),
+            valid=change(self.valid),
+            tags=change(self.tags),
+            tag_valid=change(self.tag_valid),
+        )
 
 
 @dataclass(frozen=True)

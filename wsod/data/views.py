@@ -46,7 +46,7 @@ def _merge(boxes: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarray]:
     """Keep the first of the boxes whose first and last pixels round to the same cells."""
     if cell == 0:
         return np.arange(len(boxes)), np.arange(len(boxes))
-    cells = np.floor((boxes - [0, 0, 1, 1]) / cell + 0.5).astype(np.int16)
+    cells = np.floor((boxes - [0, 0, 1, 1]) / cell + 0.5).astype(np.int16, order="C")
     _, first, group = np.unique(cells.view(np.int64)[:, 0], return_index=True, return_inverse=True)
     kept = np.sort(first)
     return kept, np.searchsorted(kept, first)[group]

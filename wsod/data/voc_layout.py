@@ -52,7 +52,7 @@ def find_folder(root: Path, year: int | None) -> Path:
     if len(matching) > 1:
         raise UserError(
             f"{root} holds several data sets:{listing(matching)}"
-            "Give the year, or the path of one of them."
+            "Give the path of one of them, or its year (data.year=..., or --year)."
         )
     return matching[0]
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 from torch import Tensor
-from tqdm import tqdm
 
 from wsod.data.batches import ViewsOfImages, prefetch
 from wsod.data.voc import VocSplit
 from wsod.engine.detector import Detector, Prediction
 from wsod.evaluation import Detections, Metrics, average_precision, corloc, write_submission
 from wsod.files import replacing
+from wsod.progress import progress_bar
 from wsod.proposals.store import ProposalStore
 
 logger = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ def detect(
     images = ViewsOfImages(paths, files, config)
     loader = prefetch(images, range(len(paths)), detector.device, config.data.workers)
     parts = []
-    for index, views in enumerate(tqdm(loader, title, unit="image")):
+    for index, views in enumerate(progress_bar(loader, title, "image")):
         boxes, labels, scores = select(*detector.score(views))
         parts.append(Detections(np.full(len(labels), index), labels, scores, boxes))
     return Detections.concatenate(parts)

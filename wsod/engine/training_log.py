@@ -6,15 +6,15 @@ from pathlib import Path
 import torch
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
-from tqdm import tqdm
 
 from wsod.errors import UserError
+from wsod.progress import progress_bar
 
 
 class TrainingLog:
     def __init__(self, folder: Path, steps: range) -> None:
         self.writer = SummaryWriter(str(folder), purge_step=steps.start + 1)
-        self.bar = tqdm(desc="training", initial=steps.start, total=steps.stop, unit="step")
+        self.bar = progress_bar(None, "training", "step", initial=steps.start, total=steps.stop)
         self.names: list[str] = []
         self.waiting: list[tuple[int, list[str], Tensor]] = []
 

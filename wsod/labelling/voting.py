@@ -3,7 +3,7 @@
 from typing import Literal
 
 import torch
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from wsod.ops import likelihood_map, region_boxes
@@ -18,7 +18,7 @@ class Voting(Settings):
     min_score: Fraction = 0.001  # a proposal votes if its score is above this
     scaling: Literal["max", "min_max"] = "max"  # how the map is brought into [0, 1]
     threshold: Fraction = 0.5  # a region is where the scaled map is above this
-    class_thresholds: dict[str, Fraction] = {}  # exceptions, by class name
+    class_thresholds: dict[str, Fraction] = Field(default={})  # exceptions, by class name
     max_regions: PositiveInt = 16
     weighting: Literal["uniform", "top_score"] = "uniform"  # 1, or the tag's best score
 

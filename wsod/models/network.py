@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import groupby
+from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -26,7 +27,7 @@ class Network(nn.Module):
         self.roi_head = VggRoiHead(layout, settings.dropout)
         self.heads = Heads(layout.hidden, classes, config.stages)
 
-    def place(self, device: torch.device) -> "Network":
+    def place(self, device: torch.device) -> Self:
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, batch: Batch, dtype: torch.dtype = torch.float32) -> Outputs:

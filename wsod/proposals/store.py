@@ -6,19 +6,19 @@ appear whole or not at all, so a pass can be stopped at any time and runs can sh
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field, PositiveInt
-from tqdm import tqdm
 
 from wsod.data.images import read_image
 from wsod.errors import UserError
 from wsod.files import replacing
 from wsod.machine import usable_cores
+from wsod.progress import progress_bar
 from wsod.proposals import search
 from wsod.settings import Settings
 
@@ -45,10 +45,11 @@ class ProposalStore:
         with ThreadPoolExecutor(usable_cores()) as pool:
             files = list(pool.map(self._file_for, images))
             missing = [pair for pair in zip(images, files, strict=True) if not _is_whole(pair[1])]
-            outcomes = pool.map(lambda pair: self._make(*pair), missing)
+            outcomes: Iterable[str | None] = pool.map(lambda pair: self._make(*pair), missing)
             try:
-                progress = tqdm(outcomes, "proposals", len(missing), disable=not missing)
-                problems = [problem for problem in progress if problem]
+                if missing:
+                    outcomes = progress_bar(outcomes, "proposals", "image", total=len(missing))
+                problems = [problem for problem in outcomes if problem]
             finally:
                 pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the rest
         if problems:

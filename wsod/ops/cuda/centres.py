@@ -31,22 +31,22 @@ def choose_centres(
 
 @triton.jit(do_not_specialize=["leftovers", "max_centres", "tags", "count"])
 def _choose_centres(
-    ranked_scores,
-    order,
-    boxes,
-    free,
-    tag_valid,
-    centres,
-    centre_scores,
-    index_scratch,
-    sum_scratch,
-    link_iou,
-    leftovers,
-    max_centres,
-    tags,
-    count,
+    ranked_scores: tl.tensor,
+    order: tl.tensor,
+    boxes: tl.tensor,
+    free: tl.tensor,
+    tag_valid: tl.tensor,
+    centres: tl.tensor,
+    centre_scores: tl.tensor,
+    index_scratch: tl.tensor,
+    sum_scratch: tl.tensor,
+    link_iou: tl.tensor,
+    leftovers: tl.tensor,
+    max_centres: tl.tensor,
+    tags: tl.tensor,
+    count: tl.tensor,
     BLOCK: tl.constexpr,
-):
+) -> None:
     image = tl.program_id(0)
     boxes += image * count * 4
     free += image * count
@@ -71,7 +71,7 @@ def _choose_centres(
 
 
 @triton.jit
-def _top_cluster_floor(score, real, sums):
+def _top_cluster_floor(score: tl.tensor, real: tl.tensor, sums: tl.tensor) -> tl.tensor:
     """The lowest score in the top cluster of the best split of falling scores in three.
 
     The best split has the largest sum over clusters of sum² / size. Each lane stands for one
@@ -108,7 +108,16 @@ def _top_cluster_floor(score, real, sums):
 
 
 @triton.jit
-def _greedy_centres(boxes, proposal, alive, members, link_iou, leftovers, lanes, BLOCK):
+def _greedy_centres(
+    boxes: tl.tensor,
+    proposal: tl.tensor,
+    alive: tl.tensor,
+    members: tl.tensor,
+    link_iou: tl.tensor,
+    leftovers: tl.tensor,
+    lanes: tl.tensor,
+    BLOCK: tl.constexpr,
+) -> tl.tensor:
     """At the best-scored box of each group, the group's centre; -1 elsewhere."""
     own = _load_box(boxes, proposal)
     links, remaining = _links_to(alive, proposal, own, boxes, members, link_iou)
@@ -127,7 +136,14 @@ def _greedy_centres(boxes, proposal, alive, members, link_iou, leftovers, lanes,
 
 
 @triton.jit
-def _links_to(group, proposal, own, boxes, members, link_iou):
+def _links_to(
+    group: tl.tensor,
+    proposal: tl.tensor,
+    own: tl.tuple,
+    boxes: tl.tensor,
+    members: tl.tensor,
+    link_iou: tl.tensor,
+) -> tuple[tl.tensor, tl.tensor]:
     """Each lane's number of links to the boxes of `group`, and the size of the group."""
     place = tl.cumsum(group.to(tl.int32), 0)
     size = tl.max(place)
@@ -141,13 +157,13 @@ def _links_to(group, proposal, own, boxes, members, link_iou):
 
 
 @triton.jit
-def _load_box(boxes, index):
+def _load_box(boxes: tl.tensor, index: tl.tensor) -> tl.tuple:
     box = boxes + index * 4
     return tl.load(box), tl.load(box + 1), tl.load(box + 2), tl.load(box + 3)
 
 
 @triton.jit
-def _linked(one, two, link_iou):
+def _linked(one: tl.tuple, two: tl.tuple, link_iou: tl.tensor) -> tl.tensor:
     across = tl.maximum(tl.minimum(one[2], two[2]) - tl.maximum(one[0], two[0]), 0.0)
     shared = across * tl.maximum(tl.minimum(one[3], two[3]) - tl.maximum(one[1], two[1]), 0.0)
     areas = (one[2] - one[0]) * (one[3] - one[1]) + (two[2] - two[0]) * (two[3] - two[1])

@@ -20,7 +20,16 @@ def sum_votes(edges: Tensor, votes: Tensor, unit: Tensor, maps: Tensor) -> None:
 
 
 @triton.jit(do_not_specialize=["tags", "count", "height", "width"])
-def _add_corners(edges, votes, steps, tags, count, height, width, BLOCK: tl.constexpr):
+def _add_corners(
+    edges: tl.tensor,
+    votes: tl.tensor,
+    steps: tl.tensor,
+    tags: tl.tensor,
+    count: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    BLOCK: tl.constexpr,
+) -> None:
     box = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     plane = tl.program_id(1).to(tl.int64)
     vote = tl.load(votes + plane * count + box, box < count, other=0)
@@ -38,7 +47,9 @@ def _add_corners(edges, votes, steps, tags, count, height, width, BLOCK: tl.cons
 
 
 @triton.jit(do_not_specialize=["height", "width"])
-def _sum_columns(steps, height, width, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+def _sum_columns(
+    steps: tl.tensor, height: tl.tensor, width: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr
+) -> None:
     x = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
     steps += tl.program_id(1).to(tl.int64) * height * width
     above = tl.zeros([1, COLUMNS], tl.int64)
@@ -51,7 +62,14 @@ def _sum_columns(steps, height, width, ROWS: tl.constexpr, COLUMNS: tl.constexpr
 
 
 @triton.jit(do_not_specialize=["height", "width"])
-def _sum_rows(steps, unit, maps, height, width, BLOCK: tl.constexpr):
+def _sum_rows(
+    steps: tl.tensor,
+    unit: tl.tensor,
+    maps: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    BLOCK: tl.constexpr,
+) -> None:
     plane = tl.program_id(1).to(tl.int64)
     x = tl.arange(0, BLOCK)
     pixel = (plane * height + tl.program_id(0)) * width + x

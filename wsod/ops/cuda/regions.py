@@ -34,18 +34,25 @@ def find_regions(masks: Tensor, boxes: Tensor) -> None:
 
 
 @triton.jit
-def _pixels(mask, y, x, width):
+def _pixels(mask: tl.tensor, y: tl.tensor, x: tl.tensor, width: tl.tensor) -> tl.tensor:
     return tl.load(mask + y * width + x, (y >= 0) & (x >= 0) & (x < width), other=0) != 0
 
 
 @triton.jit
-def _latest_run(starts, y, row_runs):
+def _latest_run(starts: tl.tensor, y: tl.tensor, row_runs: tl.tensor) -> tl.tensor:
     """For each pixel of row y, the last run that starts at it or before it."""
     return y * row_runs + tl.cumsum(starts.to(tl.int32), 0) - 1
 
 
 @triton.jit(do_not_specialize=["height", "width", "row_runs"])
-def _join_rows(masks, records, height, width, row_runs, BLOCK: tl.constexpr):
+def _join_rows(
+    masks: tl.tensor,
+    records: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    row_runs: tl.tensor,
+    BLOCK: tl.constexpr,
+) -> None:
     y, plane = tl.program_id(0), tl.program_id(1).to(tl.int64)
     masks += plane * height * width
     records += plane * height * row_runs * FIELDS
@@ -67,8 +74,15 @@ def _join_rows(masks, records, height, width, row_runs, BLOCK: tl.constexpr):
 
 @triton.jit(do_not_specialize=["height", "width", "row_runs"])
 def _measure_regions(
-    masks, records, roots, root_counts, height, width, row_runs, BLOCK: tl.constexpr
-):
+    masks: tl.tensor,
+    records: tl.tensor,
+    roots: tl.tensor,
+    root_counts: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    row_runs: tl.tensor,
+    BLOCK: tl.constexpr,
+) -> None:
     y, plane = tl.program_id(0), tl.program_id(1).to(tl.int64)
     masks += plane * height * width
     records += plane * height * row_runs * FIELDS
@@ -101,8 +115,16 @@ def _measure_regions(
 
 @triton.jit(do_not_specialize=["max_regions", "height", "width", "row_runs"])
 def _write_largest(
-    records, roots, root_counts, boxes, max_regions, height, width, row_runs, BLOCK: tl.constexpr
-):
+    records: tl.tensor,
+    roots: tl.tensor,
+    root_counts: tl.tensor,
+    boxes: tl.tensor,
+    max_regions: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    row_runs: tl.tensor,
+    BLOCK: tl.constexpr,
+) -> None:
     """A region's place in the output is the number of regions that come before it."""
     first, plane = tl.program_id(0) * BLOCK, tl.program_id(1).to(tl.int64)
     count = tl.load(root_counts + plane)

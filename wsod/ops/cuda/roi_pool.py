@@ -42,12 +42,14 @@ def pool_backward(rois: Tensor, sources: Tensor, pooled_grad: Tensor, cells_grad
 
 
 @triton.jit
-def _rounded(value):
+def _rounded(value: tl.tensor) -> tl.tensor:
     return (value + tl.where(value < 0, -0.5, 0.5)).to(tl.int32)
 
 
 @triton.jit
-def _bin_span(near, far, index, limit, SIZE: tl.constexpr):
+def _bin_span(
+    near: tl.tensor, far: tl.tensor, index: tl.tensor, limit: tl.tensor, SIZE: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
     """The cells of one bin along one axis, in torchvision's float32 arithmetic."""
     first = _rounded(near)
     step = tl.div_rn(tl.maximum(_rounded(far) - first + 1, 1).to(tl.float32), SIZE * 1.0)
@@ -58,19 +60,19 @@ def _bin_span(near, far, index, limit, SIZE: tl.constexpr):
 
 @triton.jit(do_not_specialize=["images", "height", "width"])
 def _forward(
-    rois,
-    cells,
-    pooled,
-    sources,
-    scale,
-    images,
-    height,
-    width,
+    rois: tl.tensor,
+    cells: tl.tensor,
+    pooled: tl.tensor,
+    sources: tl.tensor,
+    scale: tl.tensor,
+    images: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
     SIZE: tl.constexpr,
     CHANNELS: tl.constexpr,
     KEEP_SOURCES: tl.constexpr,
     BLOCK: tl.constexpr,
-):
+) -> None:
     place = tl.program_id(0)
     channel = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
     roi = rois + place // (SIZE * SIZE) * 5
@@ -99,16 +101,16 @@ def _forward(
 
 @triton.jit(do_not_specialize=["image_cells"])
 def _backward(
-    rois,
-    sources,
-    pooled_grad,
-    unit,
-    sums,
-    image_cells,
+    rois: tl.tensor,
+    sources: tl.tensor,
+    pooled_grad: tl.tensor,
+    unit: tl.tensor,
+    sums: tl.tensor,
+    image_cells: tl.tensor,
     BINS: tl.constexpr,
     CHANNELS: tl.constexpr,
     BLOCK: tl.constexpr,
-):
+) -> None:
     roi = tl.program_id(0).to(tl.int64)
     channel = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
     sums += tl.load(rois + roi * 5).to(tl.int64) * image_cells * CHANNELS + channel

@@ -1,0 +1,1 @@
+"""Each stage timed beside a baseline. Run `python -m benchmarks --help`."""
