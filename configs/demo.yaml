@@ -9,6 +9,10 @@ model:
   weights: null
   frozen_blocks: 0
 
+proposals:  # a coarse search keeps the demo quick, and its boxes on whole shapes
+  max_side: 64
+  max_boxes: 100
+
 views:
   merge_cell: 4
 

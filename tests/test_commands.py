@@ -53,7 +53,7 @@ def test_the_tools_run_from_anywhere_and_evaluate_agrees(tmp_path, scenes, capsy
         command = [sys.executable, ROOT / "tools" / name, *arguments]
         return subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True)
 
-    overrides = ["data.root=scenes", "output_dir=run", "train.max_steps=20", "train.epochs=9"]
+    overrides = ["data.root=scenes", "output_dir=run", "train.epochs=30"]
     tool("train.py", ROOT / "configs/demo.yaml", *overrides)
     assert "mean" in tool("test.py", "run").stdout
 
