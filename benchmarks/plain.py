@@ -1,6 +1,5 @@
 """Baselines: each stage as one would first write it, on libraries."""
 
-from collections.abc import Iterator
 from typing import Self
 
 import cv2
@@ -62,12 +61,13 @@ class PlainNetwork(Network):
     def place(self, device: torch.device) -> Self:
         return self.to(device)
 
-    def _pooled(self, batch: Batch) -> Iterator[Tensor]:
-        body = self.body
+    def _pooled(self, batch: Batch, dtype: torch.dtype) -> list[Tensor]:
+        body, pooled = self.body, []
         for image, boxes, count in zip(batch.images, batch.boxes, batch.counts, strict=True):
-            features = ((image - body.mean) / body.deviation).permute(2, 0, 1)[None].contiguous()
+            features = body.normalised(image[None]).contiguous()
             for index, conv in enumerate(body.convs):
                 features = conv(features).relu_()
                 if index in body.pool_after:
                     features = F.max_pool2d(features, 2)
-            yield roi_pool(features, [boxes[:count]], self.pool_size, 1 / body.stride)
+            pooled.append(roi_pool(features, [boxes[:count]], self.pool_size, 1 / body.stride))
+        return pooled

@@ -96,6 +96,16 @@ def test_centre_settings(kernel_device):
     check(labeller, oracle, batch, random_scores(batch, 4, 1), kernel_device)
 
 
+def test_centres_of_a_top_cluster_of_hundreds(kernel_device):
+    batch = random_batch(5, counts=(600,), tags=((0,),), sizes=((900, 1200),))
+    boxes, _, _ = unpadded(batch, 0)
+    pseudo = label(ClusterCentres(), batch, torch.ones(1, 600, 4), kernel_device)
+    linked = np.array([[literal.iou(one, two) > 0.4 for two in boxes] for one in boxes])
+    found = [boxes.index(box) for box, _, _ in seeds_of(pseudo, batch, 0)]
+    assert len(found) == 5 and linked[found[0], 0]  # ties rank in the proposals' order
+    assert np.array_equal(linked[np.ix_(found, found)], np.eye(5))
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize("count", [900, 2000, 4096])
 def test_thousands_of_proposals_give_the_cpus_centres(count):

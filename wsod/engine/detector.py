@@ -34,6 +34,8 @@ class Detector:
         self.device = pick_device(config)
         self.dtype = pick_dtype(config, self.device)
         self.network = network.place(self.device).eval()
+        for layers in (network.body.convs, network.roi_head):
+            layers.to(self.dtype)  # once, and not by autocast in every pass
 
     @classmethod
     def load(cls, run: str | Path, overrides: Sequence[str] = ()) -> Self:

@@ -1,10 +1,13 @@
 """VGG as the WSDDN family uses it: no fourth pooling, a dilated last block, fc6 and fc7 per box."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from wsod.ops import conv_relu
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ NORMALISATIONS = {
 
 
 class VggBody(nn.Module):
-    """uint8 RGB [B, H, W, 3] -> channels-last features [B, channels, H / stride, W / stride]."""
+    """Stacks of uint8 RGB [B, H, W, 3] -> channels-last [B, channels, H / stride, W / stride]."""
 
     mean: Tensor
     deviation: Tensor
@@ -38,7 +41,7 @@ class VggBody(nn.Module):
         self.register_buffer("mean", torch.tensor(mean))
         self.register_buffer("deviation", torch.tensor(deviation))
 
-        self.convs = nn.ModuleList()
+        self.convs: Any = nn.ModuleList()
         self.pool_after = set()
         self.channels = 3
         for block, widths in enumerate(layout.blocks, start=1):
@@ -51,13 +54,18 @@ class VggBody(nn.Module):
                 self.pool_after.add(len(self.convs) - 1)
         self.stride = 2 ** len(self.pool_after)
 
-    def forward(self, images: Tensor) -> Tensor:
-        features = ((images - self.mean) / self.deviation).permute(0, 3, 1, 2)
+    def forward(self, stacks: list[Tensor], dtype: torch.dtype = torch.float32) -> list[Tensor]:
+        """The stacks advance a layer at a time, so that each weight is cast to `dtype` once."""
+        maps = [self.normalised(images).to(dtype) for images in stacks]
         for index, conv in enumerate(self.convs):
-            features = conv(features).relu_()
+            weight, bias = conv.weight.to(dtype), conv.bias.to(dtype)
+            maps = [conv_relu(features, weight, bias, conv.dilation[0]) for features in maps]
             if index in self.pool_after:
-                features = F.max_pool2d(features, 2)
-        return features
+                maps = [F.max_pool2d(features, 2) for features in maps]
+        return maps
+
+    def normalised(self, images: Tensor) -> Tensor:
+        return ((images - self.mean) / self.deviation).permute(0, 3, 1, 2)
 
 
 class VggRoiHead(nn.Module):

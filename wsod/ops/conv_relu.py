@@ -9,9 +9,8 @@ from torch.autograd.function import once_differentiable
 
 
 def conv_relu(features: Tensor, weight: Tensor, bias: Tensor, dilation: int) -> Tensor:
-    """Keeps the features' height and width, and their type."""
-    weight, bias = weight.to(features.dtype), bias.to(features.dtype)
-    if features.is_cuda and torch.backends.cudnn.is_acceptable(features):
+    """Keeps the features' height and width. All three tensors must have one type."""
+    if features.is_cuda and torch.backends.cudnn.enabled:
         return _FusedConvRelu.apply(features, weight, bias, dilation)
     return F.conv2d(features, weight, bias, padding=dilation, dilation=dilation).relu_()
 
