@@ -1,5 +1,5 @@
 # SLV on the scenes that `wsod demo` generates, with a small network trained from scratch.
-base: voc07/slv_vgg16.yaml
+base: voc07/slv_vgg16
 
 data:
   year: null

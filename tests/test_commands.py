@@ -16,6 +16,7 @@ from wsod.cli import main
 from wsod.config_files import load_config
 from wsod.data.scenes import write_scenes
 from wsod.engine.checkpoint import Checkpoint
+from wsod.engine.testing import measure
 
 ROOT = Path(__file__).parent.parent
 
@@ -61,13 +62,18 @@ def test_the_tools_run_from_anywhere_and_evaluate_agrees(tmp_path, scenes, capsy
     found = ["--detections", str(tmp_path / "run/detections")]
     assert main(["evaluate", "--data", str(scenes), "--split", "test", *found, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["ap"] == pytest.approx(metrics["ap"])
-    assert metrics["map"] > 0 and 0 <= metrics["corloc"] <= 100
+    assert metrics["map"] > 0 and metrics["step"] == 150
 
 
 def test_the_run_holds_its_config_and_every_curve(tmp_path, scenes):
     run = tmp_path / "run"
     assert train(scenes, run, "train.log_every=2") == 0
-    assert load_config(run / "config.yaml").model_dump(mode="json") == Checkpoint.open(run).config
+    assert (
+        load_config(run / "config.resolved.yaml").model_dump(mode="json")
+        == Checkpoint.open(run).config
+    )
+
+    assert len({path.stat().st_mode for path in run.iterdir() if path.is_file()}) == 1
 
     events = EventAccumulator(str(run / "tensorboard")).Reload()
     losses = ["total", "image", "slv_class", "slv_offset", *(f"refine_class_{k}" for k in "123")]
@@ -105,7 +111,9 @@ def test_true_boxes_do_not_reach_training(tmp_path, scenes):
 def test_another_run_is_refused_and_left_whole(tmp_path, scenes, capsys):
     run = tmp_path / "run"
     train(scenes, run)
-    before = {name: (run / name).read_bytes() for name in ("model.safetensors", "config.yaml")}
+    before = {
+        name: (run / name).read_bytes() for name in ("model.safetensors", "config.resolved.yaml")
+    }
     assert train(scenes, run, "train.lr=0.5", "train.max_steps=9") == 1
     assert "train.lr: was 0.001, now 0.5" in capsys.readouterr().err
     assert train(scenes, run, "data.train_split=test") == 1
@@ -117,6 +125,37 @@ def test_a_loss_that_is_not_finite_stops_the_run_unsaved(tmp_path, scenes, capsy
     assert train(scenes, tmp_path / "run", "train.lr=1e30") == 1
     assert "is nan at step 2, on images trainval_" in capsys.readouterr().err
     assert not (tmp_path / "run/model.safetensors").exists()
+
+
+def test_testing_refuses_what_would_give_a_wrong_figure(tmp_path, scenes, capsys):
+    run = tmp_path / "run"
+    train(scenes, run)
+    assert main(["test", str(run)]) == 0
+    before = (run / "metrics.json").read_text()
+
+    for override in ("stages.slv=null", "data.classes=[ball, nut]", "model.offset_scales=[1, 1]"):
+        assert main(["test", str(run), override]) == 1
+        assert "training has fixed" in capsys.readouterr().err
+    for file in (scenes / "Annotations").glob("test_*"):
+        file.write_text(file.read_text().replace("<name>", "<name>other "))
+    assert main(["test", str(run)]) == 1
+    assert "no boxes of the classes" in capsys.readouterr().err
+    assert (run / "metrics.json").read_text() == before
+
+
+def test_a_diverged_network_is_not_scored(tmp_path, scenes, capsys):
+    train(scenes, tmp_path / "run", "train.lr=1e30", "train.max_steps=1")
+    assert main(["test", str(tmp_path / "run")]) == 1
+    assert "test_0000.jpg: the network's outputs are not finite" in capsys.readouterr().err
+
+
+def test_corloc_comes_before_the_threshold_and_the_cap(tmp_path, scenes):
+    train(scenes, tmp_path / "run", "train.epochs=20", "train.max_steps=null")
+    usual, strict = (
+        measure(wsod.Detector.load(tmp_path / "run", overrides))
+        for overrides in ([], ["test.min_score=1", "test.max_detections=1"])
+    )
+    assert strict.map == 0 < usual.map and strict.corloc == usual.corloc > 0
 
 
 def test_the_checkpoint_alone_predicts(tmp_path, scenes):

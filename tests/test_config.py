@@ -1,7 +1,9 @@
+import shutil
+
 import pytest
 
 from wsod.config import Config, Ramp
-from wsod.config_files import config_yaml, flatten, load_config
+from wsod.config_files import SHIPPED, config_yaml, flatten, load_config
 from wsod.errors import UserError
 from wsod.labelling import TopBox
 
@@ -54,10 +56,20 @@ def test_a_file_inherits_from_a_neighbour_and_from_a_shipped_config(tmp_path, en
     assert load_config(tmp_path / "mine.yaml") == slv("train.lr=1e-4", "train.epochs=3")
 
 
+def test_empty_headings_change_nothing_and_dotted_keys_work(tmp_path):
+    text = "base: voc07/slv_vgg16\ntest:\nstages:\n  slv:\n    # regress: no\ntrain.lr: 1e-3\n"
+    (tmp_path / "mine.yaml").write_text(text)
+    assert load_config(tmp_path / "mine.yaml") == slv("train.lr=1e-3")
+
+
+def test_a_shipped_config_can_be_copied_away(tmp_path):
+    assert load_config(shutil.copy(SHIPPED / "voc07/slv_vgg16.yaml", tmp_path)) == slv()
+
+
 def test_the_saved_config_loads_as_it_was(tmp_path):
     config = slv("data.classes=['null', '007', é]", "train.max_steps=7")
-    (tmp_path / "config.yaml").write_text(config_yaml(config), encoding="utf-8")
-    assert load_config(tmp_path / "config.yaml") == config
+    (tmp_path / "saved.yaml").write_text(config_yaml(config), encoding="utf-8")
+    assert load_config(tmp_path / "saved.yaml") == config
 
 
 @pytest.mark.parametrize(
@@ -85,6 +97,10 @@ def test_an_unknown_key_suggests_the_nearest(typed, meant):
         ("train.scales=[]", "train.scales"),
         ("train.scales=[480", "not valid YAML"),
         ("train.lr", "expected key=value"),
+        ("model.weights=", "expected key=value"),
+        ("train.scales=480,576", "square brackets"),
+        ("stages.SLV=null", "no stage SLV.*refine, slv"),
+        ("stages.svl.ramp.end=1", "no stage svl"),
         ("device=gpu", "device"),
         ("stages.slv.ramp.start=0.9", "before its start"),
         ("stages.refine.loss=null", "needs regress"),
@@ -100,8 +116,9 @@ def test_bad_values_are_named(override, message):
     ("text", "message"),
     [
         ("base: bad.yaml", "its own base"),
-        ("base: nowhere.yaml", "no config nowhere.yaml.*voc07/slv_vgg16"),
+        ("base: nowhere.yaml", "no config nowhere.yaml, the base of .*bad.yaml.*voc07/slv_vgg16"),
         ("train: {lr: 1}\ntrain: {epochs: 1}", "train is set twice"),
+        ("model:\n  weights:", "no value for model.weights"),
         ("- 1", "key: value"),
         ("seed: !!python/object/apply:os.getpid []", "not valid YAML"),
     ],

@@ -66,6 +66,20 @@ def test_a_mirrored_image_gives_mirrored_boxes():
     torch.testing.assert_close(other[1], scores)
 
 
+def test_score_weights_mix_the_stages():
+    random = np.random.default_rng(4)
+    image = random.integers(256, size=(48, 64, 3), dtype=np.uint8)
+    proposals = random_boxes(random, 20, (48, 64))
+
+    def scores(*overrides):
+        detector = detector_for("slv", "cpu", *overrides)
+        return detector.score(image_views(image, proposals, detector.config))[1]
+
+    refine, slv = scores("stages.slv.score_weight=0"), scores("stages.refine.score_weight=0")
+    assert not torch.allclose(refine, slv)
+    torch.testing.assert_close(scores("stages.slv.score_weight=3"), (refine + slv) / 2)
+
+
 def test_offsets_decode_to_their_targets():
     random = np.random.default_rng(2)
     boxes, targets = (torch.tensor(random_boxes(random, 20, (90, 70))) for _ in range(2))

@@ -128,7 +128,7 @@ def test_no_voter_gives_no_box_and_no_weight(device):
     batch = random_batch(6)
     pseudo = label(VOTING, batch, random_scores(batch, 6, 1) * 1e-3, device)
     assert not pseudo.valid.any()
-    assert not assign(batch.to(device), pseudo).weights.any()
+    assert not assign(batch.to(device), pseudo, 0.5, 0.1, 1).weights.any()
 
 
 def test_top_score_weighting():
@@ -143,7 +143,7 @@ def test_top_score_weighting():
 def test_assignment(device, labeller, oracle):
     batch = random_batch(8, counts=(70, 45))
     pseudo = label(labeller, batch, random_scores(batch, 8, 2), device)
-    targets = assign(batch.to(device), pseudo)
+    targets = assign(batch.to(device), pseudo, 0.5, 0.1, 1)
     for image, count in enumerate(batch.counts):
         seeds = seeds_of(pseudo, batch, image)
         labels, weights, _ = zip(*literal.assign(unpadded(batch, image)[0], seeds, 4), strict=True)
@@ -155,6 +155,6 @@ def test_assignment(device, labeller, oracle):
 def test_an_untagged_image_is_all_background():
     batch = random_batch(9, tags=((1,), ()))
     pseudo = label(TopBox(), batch, random_scores(batch, 9, 1), "cpu")
-    targets = assign(batch, pseudo, negative_weight=0.5)
+    targets = assign(batch, pseudo, 0.5, 0.1, negative_weight=0.5)
     assert (targets.labels[1] == 4).all()
     assert torch.equal(targets.weights[1], batch.valid[1] * 0.5)

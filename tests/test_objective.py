@@ -79,6 +79,14 @@ def test_first_head_weight():
     torch.testing.assert_close(total, terms.sum() + 2 * terms[1])
 
 
+def test_the_assignment_settings_take_effect():
+    batch = random_batch(0, tags=((0, 1), ()))
+    _, usual, _ = losses(tiny_config("slv"), batch, "cpu")
+    for setting in ("foreground_iou=0.2", "ignore_iou=0", "negative_weight=0"):
+        _, terms, _ = losses(tiny_config("slv", f"stages.slv.{setting}"), batch, "cpu")
+        assert torch.equal(terms[:4], usual[:4]) and terms[4] != usual[4]
+
+
 def test_each_slv_branch_alone():
     for override, columns in [("stages.slv.loss=null", 4), ("stages.slv.regress=false", 5)]:
         _, terms, logits = losses(tiny_config("slv", override), random_batch(0), "cpu")

@@ -6,10 +6,12 @@ import pytest
 import torch
 from examples import CLASSES, random_batch, tiny_config
 from torch.utils._python_dispatch import TorchDispatchMode
+from torchvision.ops import roi_pool
 
 from wsod.config_files import SHIPPED, load_config
 from wsod.engine.trainer import Trainer
 from wsod.models import Network
+from wsod.ops import kernels
 
 META = torch.device("meta")
 CONFIGS = sorted(str(path.relative_to(SHIPPED)) for path in SHIPPED.rglob("*.yaml"))
@@ -20,6 +22,20 @@ def trainer_for(config, device):
     with torch.device("meta" if device == META else "cpu"):
         network = Network(config, len(CLASSES))
     return Trainer(config, network, device, steps_per_epoch=1)
+
+
+def test_the_cuda_launchers_read_no_value_either(monkeypatch):
+    """Only the launches themselves are left out."""
+    triton = pytest.importorskip("triton")
+    launched = []
+    monkeypatch.setitem(kernels.PACKAGES, "meta", kernels.PACKAGES["cuda"])
+    monkeypatch.setattr(
+        triton.runtime.KernelInterface,
+        "__getitem__",
+        lambda kernel, grid: lambda *_, **__: launched.append(kernel.fn.__name__),
+    )
+    trainer_for(load_config("voc07/slv_vgg16"), META).update(random_batch(0), step=3)
+    assert {"_forward", "_choose_centres", "_sum_rows", "_write_largest", "_backward"} < {*launched}
 
 
 @pytest.mark.parametrize("name", CONFIGS)
@@ -94,6 +110,16 @@ def test_an_image_scores_the_same_alone_and_in_a_batch(device):
         scores = [network(batch.to(device)).wsddn for batch in (together, alone)]
     torch.testing.assert_close(scores[0][1, :25], scores[1][0])
     assert not scores[0][1, 25:].any()
+
+
+def test_the_network_pools_from_a_boxs_first_pixel_to_its_last():
+    network = trainer_for(tiny_config("wsddn"), torch.device("cpu")).network
+    batch = random_batch(0, (60,), [(0,)], ((48, 64),))
+    (features,) = network.body([batch.images[0][None]])
+    inclusive = batch.boxes[0] - torch.tensor([0, 0, 1, 1])
+    pooled = roi_pool(features, [inclusive], 4, spatial_scale=1 / 4)
+    expected = network.heads(network.roi_head(pooled), batch).wsddn
+    torch.testing.assert_close(network(batch).wsddn, expected)
 
 
 def test_schedule():

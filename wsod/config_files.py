@@ -1,8 +1,8 @@
 """Configs from YAML, with `base:` inheritance and key=value overrides."""
 
-import copy
 import difflib
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, get_args
 
@@ -22,14 +22,15 @@ SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 
 def load_config(name: str | Path, overrides: Sequence[str] = ()) -> Config:
     """`name` is a file, or a shipped config such as voc07/slv_vgg16."""
-    return make_config(_read_with_bases(_find(str(name), Path()), ()), overrides)
+    return make_config(_read_with_bases(_find(str(name)), ()), overrides)
 
 
 def make_config(tree: Tree, overrides: Sequence[str] = ()) -> Config:
     """Validate nested settings, after applying overrides such as train.lr=1e-3."""
-    tree = copy.deepcopy(tree)
     for override in overrides:
-        _apply(tree, override)
+        tree = _changed(tree, _parse_override(override))
+    if empty := [key for key, value in flatten(tree).items() if value == ""]:
+        raise UserError(f"no value for {', '.join(empty)}. For none, write null")
     try:
         return Config.model_validate(tree)
     except ValidationError as error:
@@ -39,6 +40,19 @@ def make_config(tree: Tree, overrides: Sequence[str] = ()) -> Config:
 
 def config_yaml(config: Config) -> str:
     return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def differences(before: Config, now: Config, free: Sequence[str]) -> list[str]:
+    """A line for each setting that differs, but for those that match a pattern in `free`."""
+    old, new = (
+        flatten(config.model_dump(mode="json")) | {"stages": list(config.stages)}
+        for config in (before, now)
+    )
+    return [
+        f"  {key}: was {old.get(key)}, now {new.get(key)}"
+        for key in old | new
+        if old.get(key) != new.get(key) and not any(fnmatch(key, pattern) for pattern in free)
+    ]
 
 
 def flatten(tree: Tree, prefix: str = "") -> Tree:
@@ -56,6 +70,7 @@ class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers = {  # noqa: RUF012
         first: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+        if first  # an empty value is a slip, not null
     }
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
@@ -73,45 +88,69 @@ def _parse(text: str | bytes, source: object) -> Any:
         raise UserError(f"{source} is not valid YAML: {error}") from None
 
 
-def _find(name: str, folder: Path) -> Path:
-    for place in (folder, SHIPPED):
+def _find(name: str, heir: Path | None = None) -> Path:
+    """A config on the command line or, if `heir` is given, the base of that file."""
+    for place in (heir.parent if heir else Path(), SHIPPED):
         for path in (place / Path(name).expanduser(), place / f"{name}.yaml"):
             if path.is_file():
                 return path.resolve()
     shipped = sorted(path.relative_to(SHIPPED).with_suffix("") for path in SHIPPED.rglob("*.yaml"))
-    raise UserError(f"no config {name}. Give a YAML file or one of: {', '.join(map(str, shipped))}")
+    raise UserError(
+        f"no config {name}{f', the base of {heir}' if heir else ''}. "
+        f"Give a YAML file or one of: {', '.join(map(str, shipped))}"
+    )
 
 
 def _read_with_bases(path: Path, heirs: tuple[Path, ...]) -> Tree:
     if path in heirs:
         raise UserError(f"{path} is its own base")
-    tree = _parse(path.read_bytes(), path) or {}
-    if not isinstance(tree, dict):
+    own = _parse(path.read_bytes(), path) or {}
+    if not isinstance(own, dict):
         raise UserError(f"{path} should hold `key: value` lines")
-    name = tree.pop("base", None)
-    if name is None:
-        return tree
-    base = _read_with_bases(_find(str(name), path.parent), (*heirs, path))
-    return _merged(base, tree) if tree else base
+    base = own.pop("base", None)
+    tree = {} if base is None else _read_with_bases(_find(str(base), path), (*heirs, path))
+    for key, value in own.items():
+        tree = _changed(tree, _nested(str(key), value))
+    return tree
+
+
+def _parse_override(override: str) -> Tree:
+    key, _, text = override.partition("=")
+    if not text:
+        raise UserError(f"expected key=value, such as train.max_steps=20, not {override!r}")
+    return _nested(key, _parse(text, key) if text == "null" or text[0] in "[{" else text)
+
+
+def _nested(key: str, value: Any) -> Tree:
+    first, dot, rest = key.partition(".")
+    return {first: _nested(rest, value) if dot else value}
+
+
+def _changed(tree: Tree, changes: Tree) -> Tree:
+    """Stages are named freely, so a misspelt one shows only by having no labeller."""
+    known = _stages(tree)
+    for name, stage in _stages(changes).items():
+        if name not in known and not (isinstance(stage, dict) and "labeller" in stage):
+            raise UserError(
+                f"there is no stage {name}, and a new one starts with its labeller. "
+                f"The stages are: {', '.join(known) or 'none'}"
+            )
+    return _merged(tree, changes)
+
+
+def _stages(tree: Tree) -> Tree:
+    return tree["stages"] if isinstance(tree.get("stages"), dict) else {}
 
 
 def _merged(base: Any, changes: Any) -> Any:
     """Groups merge key by key. Anything else replaces what was there, and so does `{}`."""
+    if isinstance(base, dict) and changes == "":
+        return base  # a heading with nothing under it
     if not (isinstance(base, dict) and isinstance(changes, dict) and changes):
         return changes
-    if changes.get("method", base.get("method")) != base.get("method"):
+    if "method" in base and changes.get("method", base["method"]) != base["method"]:
         return changes  # another labeller has no use for this one's settings
     return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
-
-
-def _apply(tree: Tree, override: str) -> None:
-    key, equals, text = override.partition("=")
-    if not equals:
-        raise UserError(f"expected key=value, such as train.max_steps=20, not {override!r}")
-    change = _parse(text, key) if text in ("", "null") or text.startswith(("[", "{")) else text
-    for part in reversed(key.split(".")):
-        change = {part: change}
-    tree.update(_merged(tree, change))
 
 
 def _describe(problem: Any, tree: Tree) -> str:
@@ -122,6 +161,8 @@ def _describe(problem: Any, tree: Tree) -> str:
     if problem["type"] == "extra_forbidden":
         return f"unknown setting {key}. Did you mean {_nearest(key, problem['input'], tree)}?"
     message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "tuple_type":
+        message = "write a list in square brackets, as [a, b]"
     given = "" if isinstance(problem["input"], dict) else f" (got {problem['input']!r})"
     return f"{key}: {message}{given}"
 
@@ -130,7 +171,7 @@ def _nearest(key: str, value: Any, tree: Tree) -> str:
     """The known key most like `key`, which may be misspelt or in the wrong group."""
     typed = next(iter(flatten({key: value})), key)
     known = list(_keys(Config, ""))
-    for stage in tree["stages"] if isinstance(tree.get("stages"), dict) else ():
+    for stage in _stages(tree):
         known += _keys(Stage, f"stages.{stage}.")
 
     def likeness(candidate: str) -> float:
@@ -138,7 +179,7 @@ def _nearest(key: str, value: Any, tree: Tree) -> str:
         whole = difflib.SequenceMatcher(None, typed, candidate)
         return whole.ratio() + difflib.SequenceMatcher(None, *names).ratio()
 
-    return max(known, key=likeness)
+    return max((name for name in known if name != key), key=likeness)
 
 
 def _keys(group: type[Settings], prefix: str) -> Iterator[str]:

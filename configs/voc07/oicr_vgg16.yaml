@@ -1,5 +1,5 @@
 # OICR: three refinement heads, each taught by the top box of the one before.
-base: wsddn_vgg16.yaml
+base: voc07/wsddn_vgg16
 
 stages:
   refine:

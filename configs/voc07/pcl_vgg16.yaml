@@ -1,5 +1,5 @@
 # PCL: three refinement heads, each taught by the proposal clusters of the one before.
-base: wsddn_vgg16.yaml
+base: voc07/wsddn_vgg16
 
 stages:
   refine:

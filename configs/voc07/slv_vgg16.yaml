@@ -1,5 +1,5 @@
 # SLV: PCL, and a head that re-classifies and re-localises, taught by the three heads' votes.
-base: pcl_vgg16.yaml
+base: voc07/pcl_vgg16
 
 stages:
   slv:

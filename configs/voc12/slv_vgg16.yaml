@@ -1,4 +1,4 @@
-base: ../voc07/slv_vgg16.yaml
+base: voc07/slv_vgg16
 
 data:
   year: 2012

@@ -8,14 +8,14 @@ DRAWN_IMAGES, DRAWN_MIN_SCORE = 8, 0.3
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("overrides", nargs="*", metavar="key=value", help="such as seed=1")
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="as for train")
     parser.add_argument(
         "--out", type=Path, default=Path("runs/demo"), metavar="DIR", help="default: %(default)s"
     )
 
 
 def run(args: Namespace) -> None:
-    from wsod.config_files import load_config
+    from wsod.config_files import SHIPPED, load_config
     from wsod.data.images import read_image
     from wsod.data.scenes import write_scenes
     from wsod.data.voc import VocSplit
@@ -26,7 +26,7 @@ def run(args: Namespace) -> None:
 
     scenes = args.out / "scenes"
     places = [f"data.root={scenes}", f"output_dir={args.out}", f"cache_dir={args.out / 'cache'}"]
-    config = load_config("demo", [*places, *args.overrides])
+    config = load_config(SHIPPED / "demo.yaml", [*places, *args.overrides])
     write_scenes(scenes, SPLITS)
     detector = Detector.load(train(config), [*places, *args.overrides])
     print(measure(detector).table())

@@ -5,7 +5,6 @@ import logging
 from pathlib import Path
 
 from wsod.errors import UserError
-from wsod.files import replacing
 
 logger = logging.getLogger(__name__)
 
@@ -39,12 +38,7 @@ def run(args: argparse.Namespace) -> None:
             "for the other splits, data/README.md says how to get the annotations."
         )
     classes = args.classes or split.classes
-    truth = split.true_boxes(classes)
-    if len(truth.box) == 0:
-        raise UserError(
-            f"Split '{args.split}' has no boxes of the classes to score. "
-            f"The classes it names are: {', '.join(split.classes) or 'none'}."
-        )
+    truth = split.boxes_to_score(classes)
     detections = read_submission(args.detections, args.split, split.ids, classes)
     metrics = Metrics.of(
         classes,
@@ -54,6 +48,5 @@ def run(args: argparse.Namespace) -> None:
     kind = "the 11-point mean" if split.eleven_points else "the area under the curve"
     logger.info("%d images, year %s: AP is %s.", len(split.ids), split.year or "unknown", kind)
     if args.out:
-        with replacing(args.out) as scratch:
-            scratch.write_text(metrics.to_json() + "\n", encoding="utf-8")
+        metrics.write(args.out)
     print(metrics.to_json() if args.json else metrics.table())

@@ -148,6 +148,16 @@ class VocSplit:
             difficult=table[:, 2].astype(bool),
         )
 
+    def boxes_to_score(self, classes: Sequence[str]) -> TrueBoxes:
+        """As `true_boxes`, but finding none is an error."""
+        truth = self.true_boxes(classes)
+        if len(truth.box) == 0:
+            raise UserError(
+                f"Split '{self.split}' has no boxes of the classes to score. "
+                f"The classes it names are: {', '.join(self.classes) or 'none'}."
+            )
+        return truth
+
     @cached_property
     def _annotations(self) -> dict[str, Annotation]:
         """By id, in the split's order, for the images that have a file."""

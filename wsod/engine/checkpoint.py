@@ -56,10 +56,13 @@ class Checkpoint:
         }
         with replacing(self.path) as scratch:
             plain = {name: value.cpu().contiguous() for name, value in tensors.items()}
+            scratch.touch()
+            usual_mode = scratch.stat().st_mode  # safetensors would let only the owner read
             try:
                 save_file(plain, scratch, {"wsod": json.dumps(about)})
             except SafetensorError as error:
                 raise UserError(f"could not write {self.path}: {error}") from None
+            scratch.chmod(usual_mode)
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
 
@@ -67,12 +70,7 @@ class Checkpoint:
         with torch.device("meta"):  # skips the drawing of random weights
             network = Network(config, len(self.classes))
         network.to_empty(device="cpu")
-        try:
-            network.load_state_dict(self._tensors("network."))
-        except RuntimeError as error:
-            raise UserError(
-                f"the weights in {self.path} do not fit these settings: {error}"
-            ) from None
+        network.load_state_dict(self._tensors("network."))
         return network
 
     def trainer_state(self) -> dict[str, Tensor]:

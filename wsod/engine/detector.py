@@ -9,15 +9,23 @@ import torch
 from torch import Tensor
 
 from wsod.config import Config
-from wsod.config_files import make_config
+from wsod.config_files import differences, make_config
 from wsod.data.batches import ImageViews, image_views
 from wsod.data.images import read_image
 from wsod.engine.checkpoint import Checkpoint
 from wsod.engine.device import pick_device, pick_dtype
+from wsod.errors import UserError
 from wsod.models import Network
 from wsod.ops import decode_offsets
 from wsod.ops.nms import best_detections
 from wsod.structures import Outputs
+
+# The settings that may differ from those of training.
+FREE_AT_TEST = (
+    *("output_dir", "cache_dir", "device", "precision"),
+    *("data.root", "data.year", "data.*_split", "data.workers"),
+    *("proposals.*", "views.*", "stages.*.score_weight", "test.*"),
+)
 
 
 class Prediction(NamedTuple):
@@ -29,8 +37,11 @@ class Prediction(NamedTuple):
 
 
 class Detector:
-    def __init__(self, network: Network, config: Config, classes: tuple[str, ...]) -> None:
-        self.config, self.classes = config, classes
+    def __init__(
+        self, network: Network, config: Config, classes: tuple[str, ...], step: int = 0
+    ) -> None:
+        """Takes the network over, in the config's precision. `step` is how long it has trained."""
+        self.config, self.classes, self.step = config, classes, step
         self.device = pick_device(config)
         self.dtype = pick_dtype(config, self.device)
         self.network = network.place(self.device).eval()
@@ -43,7 +54,12 @@ class Detector:
         checkpoint = Checkpoint.open(run)
         here = {"output_dir": checkpoint.path.parent, "device": "auto", "precision": "auto"}
         config = make_config(checkpoint.config | here, overrides)
-        return cls(checkpoint.network(config), config, checkpoint.classes)
+        if changes := differences(make_config(checkpoint.config), config, FREE_AT_TEST):
+            raise UserError(
+                "\n".join(["training has fixed these settings:", *changes])
+                + f"\nWhat can still change: {', '.join(FREE_AT_TEST)}"
+            )
+        return cls(checkpoint.network(config), config, checkpoint.classes, checkpoint.step)
 
     def predict(self, image: np.ndarray | str | Path) -> Prediction:
         """`image` is a file, or RGB uint8 [H, W, 3]."""
@@ -65,6 +81,8 @@ class Detector:
         if self.config.test.flip:
             rows[1::2, :, 0].neg_()  # a mirror's shift to the right is one to the left
         mean = rows.mean(dim=0)
+        if not mean.isfinite().all():
+            raise UserError("the network's outputs are not finite: it has diverged or overflowed")
         boxes = decode_offsets(proposals, mean[:, :4], self.config.model.offset_scales)
         boxes[:, 0::2].clamp_(0, views.size[1])
         boxes[:, 1::2].clamp_(0, views.size[0])

@@ -10,8 +10,8 @@ from torch import Tensor
 from wsod.data.batches import ViewsOfImages, prefetch
 from wsod.data.voc import VocSplit
 from wsod.engine.detector import Detector, Prediction
+from wsod.errors import UserError
 from wsod.evaluation import Detections, Metrics, average_precision, corloc, write_submission
-from wsod.files import replacing
 from wsod.progress import progress_bar
 from wsod.proposals.store import ProposalStore
 
@@ -23,29 +23,35 @@ def measure(detector: Detector) -> Metrics:
     config, classes = detector.config, detector.classes
     test = VocSplit(config.data.root, config.data.test_split, config.data.year)
     # Bad data should fail now, not after the long pass.
-    test_truth = test.true_boxes(classes) if test.annotated else None
+    test_truth = test.boxes_to_score(classes) if test.annotated else None
     if config.test.corloc:
         train = VocSplit(config.data.root, config.data.train_split, config.data.year)
-        train_paths, train_truth = train.paths, train.true_boxes(classes)
+        train_paths, train_truth = train.paths, train.boxes_to_score(classes)
     config.output_dir.mkdir(parents=True, exist_ok=True)
 
     detections = detect(detector, test.paths, detector.select, f"AP on {test.split}")
     folder = config.output_dir / "detections"
     write_submission(folder, test.split, detections, test.ids, classes)
-    ap = localised = None
+    ap = None
     if test_truth is None:
         logger.warning(
             "%s has no annotations, so no AP. Submit the files in %s", test.split, folder
         )
     else:
         ap = average_precision(detections, test_truth, len(classes), test.eleven_points)
+    metrics = _recorded(Metrics.of(classes, ap, None), detector)  # safe, should the rest be cut off
+
     if config.test.corloc:
         top_boxes = detect(detector, train_paths, top_box_per_class, f"CorLoc on {train.split}")
         localised = corloc(top_boxes, train_truth, len(classes))
+        metrics = _recorded(Metrics.of(classes, ap, localised), detector)
+    return metrics
 
-    metrics = Metrics.of(classes, ap, localised)
-    with replacing(config.output_dir / "metrics.json") as scratch:
-        scratch.write_text(metrics.to_json() + "\n", encoding="utf-8")
+
+def _recorded(metrics: Metrics, detector: Detector) -> Metrics:
+    config = detector.config
+    settings = config.model_dump(mode="json", include={"data", "proposals", "views", "test"})
+    metrics.write(config.output_dir / "metrics.json", step=detector.step, settings=settings)
     return metrics
 
 
@@ -62,7 +68,10 @@ def detect(
     loader = prefetch(images, range(len(paths)), detector.device, config.data.workers)
     parts = []
     for index, views in enumerate(progress_bar(loader, title, "image")):
-        boxes, labels, scores = select(*detector.score(views))
+        try:
+            boxes, labels, scores = select(*detector.score(views))
+        except UserError as error:
+            raise UserError(f"{paths[index]}: {error}") from None
         parts.append(Detections(np.full(len(labels), index), labels, scores, boxes))
     return Detections.concatenate(parts)
 

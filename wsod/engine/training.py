@@ -6,12 +6,11 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from wsod.config import Config
-from wsod.config_files import config_yaml, flatten, make_config
+from wsod.config_files import config_yaml, differences, make_config
 from wsod.data.batches import TrainingBatches, prefetch
 from wsod.data.dataset import TaggedSet
 from wsod.data.voc import VocSplit
@@ -27,9 +26,9 @@ from wsod.proposals.store import ProposalStore
 
 logger = logging.getLogger(__name__)
 
-# Settings, by prefix, that may differ when a run resumes.
+# The settings that may differ when a run resumes.
 FREE_ON_RESUME = (
-    *("output_dir", "cache_dir", "device", "precision", "test."),
+    *("output_dir", "cache_dir", "device", "precision", "model.weights", "test.*"),
     *("data.root", "data.test_split", "data.workers"),
     *("train.max_steps", "train.checkpoint_every", "train.log_every"),
 )
@@ -40,14 +39,14 @@ def train(config: Config) -> Path:
     device = pick_device(config)
     split = VocSplit(config.data.root, config.data.train_split, config.data.year)
     data = split.tagged(config.data.classes)
-    _check_classes(config, data)
+    _check_settings(config, data)
 
     torch.manual_seed(config.seed)
     path = config.output_dir / FILE_NAME
     checkpoint = Checkpoint(path, config.model_dump(mode="json"), data.classes, 0, _digest(data))
     if path.exists():
         saved = Checkpoint.open(path)
-        _check_same_run(saved, checkpoint)
+        _check_same_run(saved, config, checkpoint.data_digest)
         checkpoint, network = replace(checkpoint, step=saved.step), saved.network(config)
     else:
         network = Network(config, len(data.classes))
@@ -65,11 +64,11 @@ def train(config: Config) -> Path:
         logger.info("resuming from step %d", checkpoint.step)
         trainer.load_state(checkpoint.trainer_state())
 
-    (config.output_dir / "config.yaml").write_text(config_yaml(config), encoding="utf-8")
-    logger.info(
-        "%d images, %d classes, on %s in %s",
-        *(len(data.images), len(data.classes), device, str(trainer.dtype).removeprefix("torch.")),
-    )
+    (config.output_dir / "config.resolved.yaml").write_text(config_yaml(config), encoding="utf-8")
+    logger.info("%d images, %d classes", len(data.images), len(data.classes))
+    logger.info("stages: %s", ", ".join(["wsddn", *config.stages]))
+    logger.info("%s from %s", config.model.backbone, config.model.weights or "random weights")
+    logger.info("on %s in %s", device, str(trainer.dtype).removeprefix("torch."))
 
     def save(done: int) -> None:
         state = trainer.state() if done < trainer.total_steps else {}
@@ -97,11 +96,13 @@ def run_steps(
                 save(done)
 
 
-def _check_classes(config: Config, data: TaggedSet) -> None:
+def _check_settings(config: Config, data: TaggedSet) -> None:
     if len(data.classes) < 2:
         raise UserError(
             f"WSDDN learns by telling classes apart, so it needs two or more: {data.classes}"
         )
+    if any(epoch >= config.train.epochs for epoch in config.train.lr_drop_epochs):
+        logger.warning("train.lr_drop_epochs has drops that train.epochs does not reach")
     for stage in config.stages.values():
         if isinstance(stage.labeller, Voting):
             for name in stage.labeller.class_thresholds.keys() - data.classes:
@@ -113,21 +114,10 @@ def _digest(data: TaggedSet) -> str:
     return hashlib.sha256(repr(described).encode()).hexdigest()
 
 
-def _check_same_run(saved: Checkpoint, wanted: Checkpoint) -> None:
-    before, now = _fixed_settings(saved), _fixed_settings(wanted)
-    differences = [
-        f"  {key}: was {before.get(key)}, now {now.get(key)}"
-        for key in before | now
-        if before.get(key) != now.get(key)
-    ]
-    if saved.data_digest != wanted.data_digest:
-        differences.append("  the training images or their tags")
-    if differences:
+def _check_same_run(saved: Checkpoint, config: Config, data_digest: str) -> None:
+    changes = differences(make_config(saved.config), config, FREE_ON_RESUME)
+    if saved.data_digest != data_digest:
+        changes.append("  the training images or their tags")
+    if changes:
         heading = f"{saved.path.parent} holds another run. Choose a new output_dir. What differs:"
-        raise UserError("\n".join([heading, *differences]))
-
-
-def _fixed_settings(checkpoint: Checkpoint) -> dict[str, Any]:
-    config = make_config(checkpoint.config)
-    flat = flatten(config.model_dump(mode="json")) | {"stages": list(config.stages)}
-    return {key: value for key, value in flat.items() if not key.startswith(FREE_ON_RESUME)}
+        raise UserError("\n".join([heading, *changes]))

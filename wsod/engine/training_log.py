@@ -38,7 +38,7 @@ class TrainingLog:
                 if not math.isfinite(value):
                     raise UserError(
                         f"{name} is {value} at step {step}, on images {', '.join(ids)}. "
-                        "Try a lower train.lr"
+                        "Try a lower train.lr, in a new output_dir"
                     )
         means = dict(zip(self.names, table.mean(dim=0).tolist(), strict=True))
         for name, value in (means | schedule).items():

@@ -4,9 +4,12 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 
 import numpy as np
+
+from wsod.files import replacing
 
 
 @dataclass(frozen=True)
@@ -30,14 +33,18 @@ class Metrics:
     def corloc(self) -> float | None:
         return fmean(self.corloc_by_class.values()) if self.corloc_by_class else None
 
-    def to_json(self) -> str:
-        fields = {
+    def to_json(self, **about: object) -> str:
+        fields: dict[str, object] = {
             "map": self.map,
             "corloc": self.corloc,
             "ap": self.ap,
             "corloc_by_class": self.corloc_by_class,
         }
-        return json.dumps(fields, indent=2, allow_nan=False)
+        return json.dumps(fields | about, indent=2, allow_nan=False)
+
+    def write(self, path: Path, **about: object) -> None:
+        with replacing(path) as scratch:
+            scratch.write_text(self.to_json(**about) + "\n", encoding="utf-8")
 
     def table(self) -> str:
         ap, corloc = self.ap or {}, self.corloc_by_class or {}

@@ -9,9 +9,9 @@ from wsod.structures import Batch, PseudoBoxes, Targets
 def assign(
     batch: Batch,
     pseudo: PseudoBoxes,
-    foreground_iou: float = 0.5,
-    ignore_iou: float = 0.1,
-    negative_weight: float = 1.0,
+    foreground_iou: float,
+    ignore_iou: float,
+    negative_weight: float,
 ) -> Targets:
     """Each proposal goes to the pseudo-box that it overlaps most, and takes its score as weight.
 

@@ -9,15 +9,14 @@ import importlib
 import torch
 from torch import Tensor
 
-PACKAGES = {"cpu": "wsod.ops.cpu", "cuda": "wsod.ops.cuda"}
+PACKAGES = {"cpu": "wsod.ops.cpu", "cuda": "wsod.ops.cuda", "meta": None}
 
 
 def run_kernel(name: str, first: Tensor, *arguments: Tensor | float) -> None:
     """Call the kernel `name` of the device that `first` is on."""
-    if first.is_meta or first.numel() == 0:
-        return
     if first.device.type not in PACKAGES:
         raise NotImplementedError(f"{name} runs on the CPU and on CUDA, not on {first.device}")
-    kernel = getattr(importlib.import_module(PACKAGES[first.device.type]), name)
-    with torch.cuda.device_of(first):
-        kernel(first, *arguments)
+    package = PACKAGES[first.device.type]
+    if package is not None and first.numel() > 0:
+        with torch.cuda.device_of(first):
+            getattr(importlib.import_module(package), name)(first, *arguments)

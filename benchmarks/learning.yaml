@@ -1,6 +1,6 @@
 # A check that VGG16 learns, sized for an hour on two cores with bfloat16 units: five classes, one
 # small scale, fewer proposals, a short schedule. The rate and the method are those of the base.
-base: slv_vgg16.yaml
+base: voc07/slv_vgg16
 
 precision: bfloat16
 

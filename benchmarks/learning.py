@@ -1,0 +1,104 @@
+"""Does VGG16 learn on real images? Trains `learning.yaml` and compares it with two baselines.
+
+It takes about an hour on two cores with bfloat16 units, and resumes if run again.
+"""
+
+import argparse
+import logging
+from pathlib import Path
+
+import numpy as np
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from wsod.config import Config
+from wsod.config_files import load_config
+from wsod.data.batches import TrainingBatches
+from wsod.data.images import image_size
+from wsod.data.voc import VocSplit
+from wsod.engine.detector import Detector
+from wsod.engine.testing import detect, measure, top_box_per_class
+from wsod.engine.training import train
+from wsod.evaluation import Detections, Metrics, corloc
+from wsod.losses import SCORE_MARGIN
+from wsod.models import Network
+from wsod.models.pretrained import load_pretrained
+from wsod.proposals.store import ProposalStore
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.learning", description=__doc__)
+    parser.add_argument("data", type=Path, help="VOC 2007")
+    parser.add_argument("overrides", nargs="*", metavar="key=value")
+    parser.add_argument("--out", type=Path, default=Path("runs/learning"))
+    args = parser.parse_args()
+    logging.basicConfig(format="%(message)s", level=logging.INFO)
+
+    places = [f"data.root={args.out / 'data'}", f"output_dir={args.out}", *args.overrides]
+    config = load_config(Path(__file__).with_suffix(".yaml"), places)
+    link_subset(args.data, config)
+    trained = Detector.load(train(config), [f"precision={config.precision}", *places])
+    split, classes = VocSplit(config.data.root, config.data.train_split), trained.classes
+
+    torch.manual_seed(config.seed)
+    network = Network(config, len(classes))
+    load_pretrained(network, config.model)
+    untrained = Detector(network, config, classes)
+    baselines = {
+        "The whole image": whole_images(split, len(classes)),
+        "Untrained": detect(untrained, split.paths, top_box_per_class, "untrained"),
+    }
+    for name, found in baselines.items():
+        localised = corloc(found, split.true_boxes(classes), len(classes))
+        print(name, Metrics.of(classes, None, localised).table(), sep="\n")
+    print("Trained", measure(trained).table(), sep="\n")
+
+    logged = EventAccumulator(str(args.out / "tensorboard")).Reload().Scalars("loss/image")
+    tenths = np.array_split([event.value for event in logged], 10)
+    print("Image loss by tenths of the run:", *(f"{part.mean():.3f}" for part in tenths))
+    print("Untrained:", health(untrained, split), "\nTrained:", health(trained, split))
+
+
+def link_subset(voc: Path, config: Config) -> None:
+    """A VOC folder of links, whose splits list only the images tagged with the config's classes."""
+    lists = config.data.root / "ImageSets/Main"
+    lists.mkdir(parents=True, exist_ok=True)
+    for source, name in [("train", config.data.train_split), ("val", config.data.test_split)]:
+        split = VocSplit(voc, source, 2007)
+        ids = [image.id for image in split.tagged(config.data.classes).images if image.tags]
+        (lists / f"{name}.txt").write_text("\n".join(ids) + "\n")
+    for part in ("JPEGImages", "Annotations"):
+        if not (config.data.root / part).exists():
+            (config.data.root / part).symlink_to(split.folder.absolute() / part)
+
+
+def whole_images(split: VocSplit, classes: int) -> Detections:
+    boxes = np.array([(0, 0, *image_size(path)[::-1]) for path in split.paths], np.float32)
+    image, label = np.divmod(np.arange(len(boxes) * classes), classes)
+    return Detections(image, label, np.ones(len(image)), boxes[image])
+
+
+@torch.inference_mode()
+def health(detector: Detector, split: VocSplit, steps: int = 50) -> str:
+    """Signs of saturation: tags whose gradient the clamp cuts, and fc7 units that never fire."""
+    config, data = detector.config, split.tagged(detector.classes)
+    files = ProposalStore(config.cache_dir, config.proposals).files_for(split.paths)
+    batches = TrainingBatches(data, files, config)
+    peaks, tag_scores = [], []
+    with detector.network.roi_head.register_forward_hook(
+        lambda _layer, _inputs, fc7: peaks.append(fc7.amax(dim=0))
+    ):
+        for step in range(steps):
+            batch = batches[step].to(detector.device)
+            scores = detector.network(batch, detector.dtype).wsddn.sum(dim=1)
+            tag_scores.append(scores.gather(1, batch.tags)[batch.tag_valid])
+    scores, peak = torch.cat(tag_scores), torch.stack(peaks).amax(dim=0)
+    return (
+        f"{(scores <= SCORE_MARGIN).sum()} of {len(scores)} tags at the lower clamp and "
+        f"{(scores >= 1 - SCORE_MARGIN).sum()} at the upper; "
+        f"{(peak == 0).sum()} dead fc7 units, largest activation {peak.max():.0f}"
+    )
+
+
+if __name__ == "__main__":
+    main()
