@@ -1,5 +1,6 @@
 """The papers' losses. Each gives one value per image, [B], in float32."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -23,12 +24,16 @@ def proposal_loss(log_probs: Tensor, targets: Targets, valid: Tensor) -> Tensor:
 def cluster_loss(log_probs: Tensor, targets: Targets, valid: Tensor) -> Tensor:
     """Eq. 2, PCL's: a foreground cluster is a bag, scored by its proposals' mean probability."""
     own = _of_label(log_probs, targets)
-    background = (targets.weights * ~targets.foreground * own).sum(dim=1)
-    # An empty cluster has no weight. A finite filler keeps its zero from becoming NaN.
-    log_sums = own[..., None].masked_fill(~targets.members, -1e30).logsumexp(dim=1)
-    log_means = log_sums - targets.members.sum(dim=1).clamp(min=1).log()
-    cluster_weights = (targets.weights[..., None] * targets.members).sum(dim=1)
-    return -(background + (cluster_weights * log_means).sum(dim=1)) / valid.sum(dim=1)
+    # Each background proposal scores for itself. For the sums, they share one extra cluster.
+    cluster = targets.nearest.masked_fill(~targets.foreground, targets.places)
+    peaks = own.new_full((len(own), targets.places + 1), -torch.inf)
+    peak = peaks.scatter_reduce_(1, cluster, own.detach(), "amax").gather(1, cluster)
+    # Products with a 0/1 matrix add in the same order on every run, which atomic adds do not.
+    members = own.new_zeros((*own.shape, targets.places + 1)).scatter_(2, cluster[..., None], 1)
+    sums = torch.stack([(own - peak).exp(), torch.ones_like(own)], dim=1) @ members
+    mass, size = (sums @ members.mT).unbind(1)
+    log_scores = (peak + (mass / size).log()).where(targets.foreground, own)
+    return -(targets.weights * log_scores).sum(dim=1) / valid.sum(dim=1)
 
 
 def offset_loss(

@@ -86,5 +86,6 @@ class Targets:
     labels: Tensor  # int64 [B, R], a class or the background
     foreground: Tensor  # bool [B, R]
     weights: Tensor  # [B, R]; zero at padding
-    members: Tensor  # bool [B, R, K * M], the pseudo-box that a foreground proposal belongs to
-    boxes: Tensor  # [B, R, 4], that pseudo-box; for background, the proposal itself
+    boxes: Tensor  # [B, R, 4], a foreground proposal's pseudo-box; for background, the proposal
+    nearest: Tensor  # int64 [B, R], the place of the pseudo-box that a proposal overlaps most
+    places: int  # K * M

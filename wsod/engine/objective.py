@@ -25,22 +25,27 @@ class Supervision:
 @torch.no_grad()
 def label_stages(config: Config, batch: Batch, outputs: Outputs) -> dict[str, Supervision]:
     labels = {}
-    teacher = outputs.wsddn
+    teacher = _of_tags(outputs.wsddn, batch)
     for name, stage in config.stages.items():
         teachers = teacher
         log_probs = outputs.stages[name].log_probs
         if log_probs is not None:
-            scores = log_probs[..., :-1].exp() * batch.valid[..., None]
+            scores = _of_tags(log_probs, batch).exp() * batch.valid[:, None]
             teachers = torch.cat([teacher, *scores[:-1]])
             teacher = scores.mean(dim=0)
         heads = batch.repeat(stage.heads)
-        columns = heads.tags[..., None].expand(-1, -1, teachers.shape[1])
-        pseudo = stage.labeller(heads, teachers.mT.gather(1, columns))
+        pseudo = stage.labeller(heads, teachers)
         targets = assign(
             heads, pseudo, stage.foreground_iou, stage.ignore_iou, stage.negative_weight
         )
         labels[name] = Supervision(heads, pseudo, targets)
     return labels
+
+
+def _of_tags(scores: Tensor, batch: Batch) -> Tensor:
+    """[..., B, R, classes] -> [..., B, K, R]"""
+    columns = batch.tags[..., None].expand(*scores.shape[:-2], -1, scores.shape[-2])
+    return scores.mT.gather(-2, columns)
 
 
 def total_loss(

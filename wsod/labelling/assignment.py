@@ -1,7 +1,5 @@
 """From pseudo-boxes to a target for every proposal."""
 
-import torch
-
 from wsod.ops import box_iou, take_boxes
 from wsod.structures import Batch, PseudoBoxes, Targets
 
@@ -20,19 +18,19 @@ def assign(
     """
     per_tag = pseudo.valid.shape[2]
     pseudo_boxes = pseudo.boxes.flatten(1, 2)
-    overlaps = box_iou(batch.boxes, pseudo_boxes).where(pseudo.valid.flatten(1)[:, None], -1)
-    overlap, nearest = overlaps.max(dim=2)
+    overlaps = box_iou(pseudo_boxes, batch.boxes).where(pseudo.valid.flatten(1)[..., None], -1)
+    overlap, nearest = overlaps.max(dim=1)
     foreground = (overlap >= foreground_iou) & batch.valid
 
     weights = pseudo.scores.flatten(1).gather(1, nearest) * (overlap >= ignore_iou)
     weights = weights.masked_fill(~batch.tag_valid[:, :1], negative_weight)
-    places = torch.arange(pseudo_boxes.shape[1], device=nearest.device)
     return Targets(
         labels=batch.tags.gather(1, nearest // per_tag).masked_fill(
             ~foreground, len(batch.classes)
         ),
         foreground=foreground,
         weights=weights * batch.valid,
-        members=(nearest[..., None] == places) & foreground[..., None],
+        nearest=nearest,
+        places=pseudo_boxes.shape[1],
         boxes=take_boxes(pseudo_boxes, nearest).where(foreground[..., None], batch.boxes),
     )

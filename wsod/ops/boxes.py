@@ -9,12 +9,13 @@ MAX_LOG_GROWTH = math.log(1000 / 16)  # keeps exp() finite, as in Fast R-CNN
 
 
 def box_iou(first: Tensor, second: Tensor) -> Tensor:
-    """[..., R, 4], [..., M, 4] -> [..., R, M]. Boxes without area overlap nothing."""
-    first, second = first.unsqueeze(-2), second.unsqueeze(-3)
-    near = torch.maximum(first[..., :2], second[..., :2])
-    far = torch.minimum(first[..., 2:], second[..., 2:])
-    shared = _area((far - near).clamp_(min=0))
-    union = _area(_sides(first)) + _area(_sides(second)) - shared
+    """[..., M, 4], [..., R, 4] -> [..., M, R]. Fastest with the longer list second."""
+    # Coordinates go first, so that the innermost dimension is a long one.
+    first, second = first.mT.unsqueeze(-1), second.mT.contiguous().unsqueeze(-2)
+    (first_near, first_far), (second_near, second_far) = first.chunk(2, -3), second.chunk(2, -3)
+    sides = torch.minimum(first_far, second_far).sub_(torch.maximum(first_near, second_near))
+    shared = _area(sides.clamp_(min=0))
+    union = (_area(first_far - first_near) + _area(second_far - second_near)).sub_(shared)
     return shared / union.clamp_(min=1e-12)
 
 
@@ -51,4 +52,4 @@ def _centre(boxes: Tensor) -> Tensor:
 
 
 def _area(sides: Tensor) -> Tensor:
-    return sides[..., 0] * sides[..., 1]
+    return sides[..., 0, :, :] * sides[..., 1, :, :]

@@ -26,14 +26,12 @@ def cluster_centres(
        among itself and its neighbours. Remove them, and repeat while over `leftovers` remain.
     4. Keep the M = `max_centres` best centres. Later tags do not see them.
     """
-    ranked_scores, order = scores.detach().float().sort(dim=-1, descending=True, stable=True)
     shape = (*scores.shape[:2], max_centres)
-    centres = order.new_full(shape, -1)
-    centre_scores = ranked_scores.new_zeros(shape)
+    centres = scores.new_full(shape, -1, dtype=torch.int64)
+    centre_scores = scores.new_zeros(shape, dtype=torch.float32)
     run_kernel(
         "choose_centres",
-        ranked_scores.contiguous(),
-        order.contiguous(),
+        scores.detach().float().contiguous(),
         boxes.float().contiguous(),
         valid.clone(memory_format=torch.contiguous_format),
         tag_valid.contiguous(),

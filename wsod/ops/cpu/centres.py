@@ -6,8 +6,7 @@ from torch import Tensor
 
 
 def choose_centres(
-    ranked_scores: Tensor,
-    order: Tensor,
+    scores: Tensor,
     boxes: Tensor,
     free: Tensor,
     tag_valid: Tensor,
@@ -18,18 +17,18 @@ def choose_centres(
 ) -> None:
     for image, tag in np.argwhere(tag_valid.numpy()).tolist():
         unclaimed = free.numpy()[image]
-        ranked = order.numpy()[image, tag]
-        scores = ranked_scores.numpy()[image, tag][unclaimed[ranked]]
-        ranked = ranked[unclaimed[ranked]]
-        if len(ranked) == 0:
+        own = scores.numpy()[image, tag]
+        falling = -np.sort(-own[unclaimed])
+        if len(falling) == 0:
             continue
-        top = np.count_nonzero(~(scores < scores[_top_cluster_size(scores) - 1]))
-        corners = np.ascontiguousarray(boxes.numpy()[image, ranked[:top]].T)
+        top = np.flatnonzero(unclaimed & ~(own < falling[_top_cluster_size(falling) - 1]))
+        ranked = top[np.argsort(-own[top], kind="stable")]
+        corners = np.ascontiguousarray(boxes.numpy()[image, ranked].T)
         centre_of = _greedy_centres(corners, np.float32(link_iou), leftovers)
         leaders = np.flatnonzero(centre_of >= 0)[: centres.shape[-1]]
         chosen = ranked[centre_of[leaders]]
         centres.numpy()[image, tag, : len(chosen)] = chosen
-        centre_scores.numpy()[image, tag, : len(chosen)] = scores[leaders]
+        centre_scores.numpy()[image, tag, : len(chosen)] = own[ranked[leaders]]
         unclaimed[chosen] = False
 
 

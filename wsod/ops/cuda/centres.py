@@ -9,8 +9,7 @@ NARROW = tl.constexpr(512)  # most top clusters fit in this many lanes: one for 
 
 
 def choose_centres(
-    ranked_scores: Tensor,
-    order: Tensor,
+    scores: Tensor,
     boxes: Tensor,
     free: Tensor,
     tag_valid: Tensor,
@@ -19,7 +18,8 @@ def choose_centres(
     centres: Tensor,
     centre_scores: Tensor,
 ) -> None:
-    images, tags, count = order.shape
+    images, tags, count = scores.shape
+    ranked_scores, order = scores.sort(dim=-1, descending=True, stable=True)
     block = max(triton.next_power_of_2(count), 1024)
     _choose_centres[(images,)](
         *(ranked_scores, order, boxes, free, tag_valid, centres, centre_scores),
