@@ -3,9 +3,10 @@ import shutil
 import pytest
 
 from wsod.config import Config, Ramp
-from wsod.config_files import SHIPPED, config_yaml, flatten, load_config
+from wsod.config_files import SHIPPED, config_yaml, load_config
 from wsod.errors import UserError
 from wsod.labelling import TopBox
+from wsod.settings import flatten
 
 
 def slv(*overrides):

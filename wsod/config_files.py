@@ -1,19 +1,17 @@
 """Configs from YAML, with `base:` inheritance and key=value overrides."""
 
-import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import yaml
 from pydantic import ValidationError
 
-from wsod.config import Config, Stage
+from wsod.config import Config
+from wsod.config_errors import describe
 from wsod.errors import UserError
-from wsod.settings import Settings
-
-Tree = dict[str, Any]
+from wsod.settings import Tree, flatten
 
 # A wheel has the configs inside the package, a checkout beside it.
 _PACKAGE = Path(__file__).parent
@@ -34,7 +32,7 @@ def make_config(tree: Tree, overrides: Sequence[str] = ()) -> Config:
     try:
         return Config.model_validate(tree)
     except ValidationError as error:
-        problems = [_describe(problem, tree) for problem in error.errors()]
+        problems = [describe(problem, list(_stages(tree))) for problem in error.errors()]
         raise UserError("\n".join(problems)) from None
 
 
@@ -53,15 +51,6 @@ def differences(before: Config, now: Config, free: Sequence[str]) -> list[str]:
         for key in old | new
         if old.get(key) != new.get(key) and not any(fnmatch(key, pattern) for pattern in free)
     ]
-
-
-def flatten(tree: Tree, prefix: str = "") -> Tree:
-    """{"a": {"b": 1}} -> {"a.b": 1}"""
-    flat: Tree = {}
-    for key, value in tree.items():
-        name = f"{prefix}{key}"
-        flat |= flatten(value, f"{name}.") if isinstance(value, dict) else {name: value}
-    return flat
 
 
 class _Loader(yaml.SafeLoader):
@@ -151,40 +140,3 @@ def _merged(base: Any, changes: Any) -> Any:
     if "method" in base and changes.get("method", base["method"]) != base["method"]:
         return changes  # another labeller has no use for this one's settings
     return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
-
-
-def _describe(problem: Any, tree: Tree) -> str:
-    parts = [str(part) for part in problem["loc"]]
-    if parts[2:3] == ["labeller"]:
-        del parts[3:4]  # pydantic adds the labeller's method here
-    key = ".".join(parts)
-    if problem["type"] == "extra_forbidden":
-        return f"unknown setting {key}. Did you mean {_nearest(key, problem['input'], tree)}?"
-    message = problem["msg"].removeprefix("Value error, ")
-    if problem["type"] == "tuple_type":
-        message = "write a list in square brackets, as [a, b]"
-    given = "" if isinstance(problem["input"], dict) else f" (got {problem['input']!r})"
-    return f"{key}: {message}{given}"
-
-
-def _nearest(key: str, value: Any, tree: Tree) -> str:
-    """The known key most like `key`, which may be misspelt or in the wrong group."""
-    typed = next(iter(flatten({key: value})), key)
-    known = list(_keys(Config, ""))
-    for stage in _stages(tree):
-        known += _keys(Stage, f"stages.{stage}.")
-
-    def likeness(candidate: str) -> float:
-        names = typed.rpartition(".")[2], candidate.rpartition(".")[2]
-        whole = difflib.SequenceMatcher(None, typed, candidate)
-        return whole.ratio() + difflib.SequenceMatcher(None, *names).ratio()
-
-    return max((name for name in known if name != key), key=likeness)
-
-
-def _keys(group: type[Settings], prefix: str) -> Iterator[str]:
-    for name, field in group.model_fields.items():
-        yield prefix + name
-        for kind in (field.annotation, *get_args(field.annotation)):
-            if isinstance(kind, type) and issubclass(kind, Settings) and kind is not Stage:
-                yield from _keys(kind, f"{prefix}{name}.")
