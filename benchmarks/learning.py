@@ -32,7 +32,8 @@ def main() -> None:
     parser.add_argument("overrides", nargs="*", metavar="key=value")
     parser.add_argument("--out", type=Path, default=Path("runs/learning"))
     args = parser.parse_args()
-    logging.basicConfig(format="%(message)s", level=logging.INFO)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("wsod").setLevel(logging.INFO)
 
     places = [f"data.root={args.out / 'data'}", f"output_dir={args.out}", *args.overrides]
     config = load_config(Path(__file__).with_suffix(".yaml"), places)

@@ -6,7 +6,12 @@ from wsod.config_files import load_config
 from wsod.data.views import View, collate
 
 CLASSES = ("bird", "cat", "dog", "person")
-TINY = ("model.backbone=vgg_tiny", "model.weights=null", "model.frozen_blocks=0")
+TINY = (
+    "model.backbone=vgg_tiny",
+    "model.weights=null",
+    "model.frozen_blocks=0",
+    "train.fc6_lr_factor=1",
+)
 
 
 def tiny_config(method, *overrides):

@@ -129,7 +129,8 @@ def test_schedule():
     assert rates == pytest.approx([5e-4 * x for x in (1 / 3, 2 / 3, 1, 1, 0.1, 0.01, 0.001)])
 
     trainer.update(random_batch(0), step=600)
-    weights, biases = trainer.optimiser.param_groups
+    weights, biases, fc6 = trainer.optimiser.param_groups
     assert (weights["lr"], weights["weight_decay"]) == (5e-4, 5e-4)
     assert (biases["lr"], biases["weight_decay"]) == (1e-3, 0)
-    assert len(weights["params"]) == 9 + 2 + 1  # conv3 to conv5, fc6 and fc7, the heads
+    assert (fc6["lr"], fc6["lr"] * fc6["weight_decay"]) == pytest.approx((30 * 5e-4, 5e-4**2))
+    assert len(weights["params"]) == 9 + 1 + 1  # conv3 to conv5, fc7, the heads

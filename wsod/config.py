@@ -105,6 +105,7 @@ class TrainSettings(Settings):
     lr: PositiveFloat = 5e-4  # on the mean loss of an update's images
     momentum: Annotated[float, Field(gt=0, lt=1)] = 0.9
     weight_decay: NonNegativeFloat = 5e-4  # biases have none
+    fc6_lr_factor: PositiveFloat = 1.0  # the VGG16 configs say why they raise it
     bias_lr_factor: PositiveFloat = 2.0
     warmup_steps: NonNegativeInt = 500
     warmup_from: Fraction = 1 / 3

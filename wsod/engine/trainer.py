@@ -98,11 +98,14 @@ class Trainer:
 
 def _make_optimiser(network: Network, train: TrainSettings, fused: bool) -> torch.optim.Optimizer:
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    weights = [parameter for parameter in trained if parameter.ndim > 1]
+    fc6 = network.roi_head.fc6.weight
+    weights = [parameter for parameter in trained if parameter.ndim > 1 and parameter is not fc6]
     biases = [parameter for parameter in trained if parameter.ndim == 1]
+    fc6_decay = train.weight_decay / train.fc6_lr_factor  # so that it shrinks no faster
     groups = [
         {"params": weights, "lr_factor": 1.0, "weight_decay": train.weight_decay},
         {"params": biases, "lr_factor": train.bias_lr_factor, "weight_decay": 0.0},
+        {"params": [fc6], "lr_factor": train.fc6_lr_factor, "weight_decay": fc6_decay},
     ]
     if train.optimiser == "adamw":
         return torch.optim.AdamW(groups, train.lr, betas=(train.momentum, 0.999), fused=fused)

@@ -55,8 +55,8 @@ _GROUPINGS = (
     Weights(appearance=1, contrast=1, size=3, fill=10),
 )
 _SWEEPS = (
-    Sweep(max_iou=0.7, until=300),  # large objects
-    Sweep(max_iou=0.6, until=1100),  # sparser, to reach down to small ones
+    Sweep(max_iou=0.9, until=500),  # large objects, densely: clusters and votes need neighbours
+    Sweep(max_iou=0.6, until=1300),  # sparser, to reach down to small ones
     Sweep(max_iou=0.8, until=sys.maxsize),  # closer fits
 )
 
