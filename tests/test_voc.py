@@ -138,7 +138,7 @@ def test_devkits_and_years(tmp_path):
     make_voc(devkit / "VOC2012", {"new": CAT})
     split = VocSplit(tmp_path, "train", 2012)
     assert (split.ids, split.eleven_points) == (("new",), False)
-    with pytest.raises(UserError, match="Give the year"):
+    with pytest.raises(UserError, match="or its year"):
         VocSplit(devkit, "train")
 
 
