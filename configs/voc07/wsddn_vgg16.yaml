@@ -15,8 +15,8 @@ train:
   images_per_update: 2
   scales: [480, 576, 688, 864, 1200]
   lr: 5.0e-4
-  # Ours. Max pooling favours whole objects through fc6, and with torchvision's weights fc6 barely
-  # moves at the paper's rate: WSDDN then settles on small parts. See docs/results.md.
+  # Ours. With torchvision's weights and one rate for all layers, WSDDN settles on small parts.
+  # The evidence is in docs/results.md.
   fc6_lr_factor: 30
   weight_decay: 5.0e-4
   lr_drop_epochs: [9, 12, 15]
