@@ -17,7 +17,7 @@ from wsod.data.batches import TrainingBatches
 from wsod.data.images import image_size
 from wsod.data.voc import VocSplit
 from wsod.engine.detector import Detector
-from wsod.engine.testing import detect, measure, top_box_per_class
+from wsod.engine.testing import detect, top_box_per_class
 from wsod.engine.training import train
 from wsod.evaluation import Detections, Metrics, corloc
 from wsod.losses import SCORE_MARGIN
@@ -45,14 +45,14 @@ def main() -> None:
     network = Network(config, len(classes))
     load_pretrained(network, config.model)
     untrained = Detector(network, config, classes)
-    baselines = {
+    candidates = {
         "The whole image": whole_images(split, len(classes)),
         "Untrained": detect(untrained, split.paths, top_box_per_class, "untrained"),
+        "Trained": detect(trained, split.paths, top_box_per_class, "trained"),
     }
-    for name, found in baselines.items():
+    for name, found in candidates.items():
         localised = corloc(found, split.true_boxes(classes), len(classes))
         print(name, Metrics.of(classes, None, localised).table(), sep="\n")
-    print("Trained", measure(trained).table(), sep="\n")
 
     logged = EventAccumulator(str(args.out / "tensorboard")).Reload().Scalars("loss/image")
     tenths = np.array_split([event.value for event in logged], 10)
@@ -61,13 +61,12 @@ def main() -> None:
 
 
 def link_subset(voc: Path, config: Config) -> None:
-    """A VOC folder of links, whose splits list only the images tagged with the config's classes."""
+    """A VOC folder of links, whose split lists only the images tagged with the config's classes."""
     lists = config.data.root / "ImageSets/Main"
     lists.mkdir(parents=True, exist_ok=True)
-    for source, name in [("train", config.data.train_split), ("val", config.data.test_split)]:
-        split = VocSplit(voc, source, 2007)
-        ids = [image.id for image in split.tagged(config.data.classes).images if image.tags]
-        (lists / f"{name}.txt").write_text("\n".join(ids) + "\n")
+    split = VocSplit(voc, "train", 2007)
+    ids = [image.id for image in split.tagged(config.data.classes).images if image.tags]
+    (lists / f"{config.data.train_split}.txt").write_text("\n".join(ids) + "\n")
     for part in ("JPEGImages", "Annotations"):
         if not (config.data.root / part).exists():
             (config.data.root / part).symlink_to(split.folder.absolute() / part)

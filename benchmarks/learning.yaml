@@ -1,16 +1,15 @@
-# A check that VGG16 learns, sized for an hour on two cores with bfloat16 units: five classes, one
-# small scale, fewer proposals, a short schedule. The rate and the method are those of the base.
+# A check that VGG16 learns, sized for an hour on two cores with bfloat16 units: five classes, small
+# scales, fewer proposals, a short schedule. The rate and the method are those of the base.
 base: voc07/slv_vgg16
 
 precision: bfloat16
 
 data:
   train_split: five_train
-  test_split: five_val
   classes: [aeroplane, bus, cat, motorbike, tvmonitor]
 
 proposals:
-  max_boxes: 500
+  max_boxes: 350
 
 stages:
   slv:
@@ -18,9 +17,10 @@ stages:
       class_thresholds: {}
 
 train:
-  epochs: 3
-  scales: [320]
-  lr_drop_epochs: [2.5]
+  epochs: 3.6
+  scales: [320, 400, 480]
+  lr_drop_epochs: [2.7]
 
 test:
-  scales: [320]
+  scales: [400]
+  flip: false

@@ -27,7 +27,7 @@ train:
   scales: [128, 160]
   optimiser: adamw
   lr: 1.0e-3
-  fc6_lr_factor: 1
+  lr_factors: {}
   warmup_steps: 30
   lr_drop_epochs: [2.5]
 

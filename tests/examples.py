@@ -10,7 +10,7 @@ TINY = (
     "model.backbone=vgg_tiny",
     "model.weights=null",
     "model.frozen_blocks=0",
-    "train.fc6_lr_factor=1",
+    "train.lr_factors={}",
 )
 
 

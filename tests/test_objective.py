@@ -40,6 +40,7 @@ def losses(config, batch, device, magnitude=1.0, progress=0.2):
         width = Heads(1, len(CLASSES), config.stages).linear.out_features
     heads = Heads(width, len(CLASSES), config.stages).to(device)
     torch.nn.init.eye_(heads.linear.weight)
+    torch.nn.init.zeros_(heads.linear.bias)
     logits = torch.randn(sum(batch.counts), width, generator=torch.Generator().manual_seed(0))
     logits = (logits * magnitude).to(device).requires_grad_()
     batch = batch.to(device)

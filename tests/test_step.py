@@ -10,6 +10,7 @@ from torchvision.ops import roi_pool
 
 from wsod.config_files import SHIPPED, load_config
 from wsod.engine.trainer import Trainer
+from wsod.errors import UserError
 from wsod.models import Network
 from wsod.ops import kernels
 
@@ -129,8 +130,25 @@ def test_schedule():
     assert rates == pytest.approx([5e-4 * x for x in (1 / 3, 2 / 3, 1, 1, 0.1, 0.01, 0.001)])
 
     trainer.update(random_batch(0), step=600)
-    weights, biases, fc6 = trainer.optimiser.param_groups
-    assert (weights["lr"], weights["weight_decay"]) == (5e-4, 5e-4)
-    assert (biases["lr"], biases["weight_decay"]) == (1e-3, 0)
-    assert (fc6["lr"], fc6["lr"] * fc6["weight_decay"]) == pytest.approx((30 * 5e-4, 5e-4**2))
-    assert len(weights["params"]) == 9 + 1 + 1  # conv3 to conv5, fc7, the heads
+    names = {value: name for name, value in trainer.network.named_parameters()}
+    used = {
+        names[parameter]: (group["lr"], group["lr"] * group["weight_decay"])
+        for group in trainer.optimiser.param_groups
+        for parameter in group["params"]
+    }
+    assert len(used) == 2 * (9 + 2 + 1)  # conv3 to conv5, fc6 and fc7, the heads
+    assert used["heads.linear.weight"] == (5e-4, 5e-4**2)
+    assert used["heads.linear.bias"] == (1e-3, 0)
+    assert used["body.convs.4.weight"] == pytest.approx((4 * 5e-4, 5e-4**2))
+    assert used["roi_head.fc6.weight"] == pytest.approx((12 * 5e-4, 5e-4**2))
+
+
+def test_a_rate_for_a_part_that_is_not_there_is_refused():
+    with pytest.raises(UserError, match="names fc8"):
+        trainer_for(tiny_config("slv", "train.lr_factors.fc8=2"), META)
+
+
+def test_fresh_heads_call_every_box_background():
+    network = trainer_for(tiny_config("slv"), torch.device("cpu")).network
+    for said in network(random_batch(0)).stages.values():
+        assert said.log_probs[:, 0, :, -1].exp().min() > 0.8

@@ -83,6 +83,7 @@ class Stage(Settings):
     foreground_iou: Annotated[float, Field(gt=0, le=1)] = 0.5
     ignore_iou: Fraction = 0.1  # a proposal that overlaps no pseudo-box this much has weight 0
     negative_weight: NonNegativeFloat = 1.0  # of an untagged image's proposals, all background
+    background_bias: float = 5.0  # so that a fresh head's guesses carry no weight as labels
     first_head_weight: NonNegativeFloat = 1.0
     ramp: Ramp = Ramp()
     score_weight: NonNegativeFloat = 1.0  # of each head in the mean that gives detection scores
@@ -105,7 +106,7 @@ class TrainSettings(Settings):
     lr: PositiveFloat = 5e-4  # on the mean loss of an update's images
     momentum: Annotated[float, Field(gt=0, lt=1)] = 0.9
     weight_decay: NonNegativeFloat = 5e-4  # biases have none
-    fc6_lr_factor: PositiveFloat = 1.0  # the VGG16 configs say why they raise it
+    lr_factors: dict[str, PositiveFloat] = Field(default={})  # by part of the network: body, fc6...
     bias_lr_factor: PositiveFloat = 2.0
     warmup_steps: NonNegativeInt = 500
     warmup_from: Fraction = 1 / 3

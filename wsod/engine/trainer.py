@@ -5,9 +5,10 @@ import math
 import torch
 from torch import Tensor
 
-from wsod.config import Config, TrainSettings
+from wsod.config import Config
 from wsod.engine.device import pick_dtype
 from wsod.engine.objective import label_stages, total_loss
+from wsod.engine.optimiser import make_optimiser
 from wsod.models import Network
 from wsod.structures import Batch
 
@@ -20,7 +21,7 @@ class Trainer:
         self.total_steps = math.ceil(config.train.epochs * steps_per_epoch)
         self.dtype = pick_dtype(config, device)
         self.network = network.place(device).train()
-        self.optimiser = _make_optimiser(self.network, config.train, fused=device.type != "meta")
+        self.optimiser = make_optimiser(self.network, config.train, fused=device.type != "meta")
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
 
     def update(self, batch: Batch, step: int) -> dict[str, Tensor]:
@@ -94,23 +95,3 @@ class Trainer:
         torch.set_rng_state(state["random.cpu"].clone())
         if self.device.type == "cuda" and "random.cuda" in state:
             torch.cuda.set_rng_state(state["random.cuda"].clone(), self.device)
-
-
-def _make_optimiser(network: Network, train: TrainSettings, fused: bool) -> torch.optim.Optimizer:
-    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    fc6 = network.roi_head.fc6.weight
-    weights = [parameter for parameter in trained if parameter.ndim > 1 and parameter is not fc6]
-    biases = [parameter for parameter in trained if parameter.ndim == 1]
-    fc6_decay = train.weight_decay / train.fc6_lr_factor  # so that it shrinks no faster
-    groups = [
-        {"params": weights, "lr_factor": 1.0, "weight_decay": train.weight_decay},
-        {"params": biases, "lr_factor": train.bias_lr_factor, "weight_decay": 0.0},
-        {"params": [fc6], "lr_factor": train.fc6_lr_factor, "weight_decay": fc6_decay},
-    ]
-    if train.optimiser == "adamw":
-        return torch.optim.AdamW(groups, train.lr, betas=(train.momentum, 0.999), fused=fused)
-    optimiser = torch.optim.SGD(groups, train.lr, train.momentum, fused=fused)
-    # Fused SGD would leave these uninitialised if float16 overflow skipped its first step.
-    for parameter in trained:
-        optimiser.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
-    return optimiser

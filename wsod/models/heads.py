@@ -27,6 +27,9 @@ class Heads(nn.Module):
         nn.init.zeros_(self.linear.bias)
         for rows, deviation in zip(self.linear.weight.split(self.widths), deviations, strict=True):
             rows.detach().normal_(std=deviation)
+        score_biases = self.linear.bias.detach().split(self.widths)[2::2]
+        for stage, biases in zip(stages.values(), score_biases, strict=True):
+            biases[classes :: classes + 1] = stage.background_bias
 
     def forward(self, features: Tensor, batch: Batch) -> Outputs:
         """`features` has a row for each real proposal, image after image."""
