@@ -17,13 +17,13 @@ from wsod.data.batches import TrainingBatches
 from wsod.data.images import image_size
 from wsod.data.voc import VocSplit
 from wsod.engine.detector import Detector
+from wsod.engine.features import image_source
 from wsod.engine.testing import detect, top_box_per_class
 from wsod.engine.training import train
 from wsod.evaluation import Detections, Metrics, corloc
 from wsod.losses import SCORE_MARGIN
 from wsod.models import Network
 from wsod.models.pretrained import load_pretrained
-from wsod.proposals.store import ProposalStore
 
 
 def main() -> None:
@@ -82,8 +82,8 @@ def whole_images(split: VocSplit, classes: int) -> Detections:
 def health(detector: Detector, split: VocSplit, steps: int = 50) -> str:
     """Signs of saturation: tags whose gradient the clamp cuts, and fc7 units that never fire."""
     config, data = detector.config, split.tagged(detector.classes)
-    files = ProposalStore(config.cache_dir, config.proposals).files_for(split.paths)
-    batches = TrainingBatches(data, files, config)
+    source = image_source(split.paths, config, detector.network, config.train.scales)
+    batches = TrainingBatches(data, source, config)
     peaks, tag_scores = [], []
     with detector.network.roi_head.register_forward_hook(
         lambda _layer, _inputs, fc7: peaks.append(fc7.amax(dim=0))

@@ -11,7 +11,9 @@ from torch import Tensor
 from torchvision.ops import box_iou, roi_pool
 
 from wsod.models import Network
-from wsod.structures import Batch
+from wsod.models.layers import joined
+from wsod.models.roi_heads import FcHead
+from wsod.structures import Batch, Outputs
 
 
 def pcl_loss(boxes: Tensor, teacher: Tensor, log_probs: Tensor, tags: list[int]) -> Tensor:
@@ -61,13 +63,14 @@ class PlainNetwork(Network):
     def place(self, device: torch.device) -> Self:
         return self.to(device)
 
-    def _pooled(self, batch: Batch, dtype: torch.dtype) -> list[Tensor]:
-        body, pooled = self.body, []
+    def forward(self, batch: Batch, dtype: torch.dtype = torch.float32) -> Outputs:
+        body, head, pooled = self.body, self.roi_head, []
+        assert isinstance(head, FcHead)
         for image, boxes, count in zip(batch.images, batch.boxes, batch.counts, strict=True):
             features = body.normalised(image[None]).contiguous()
             for index, conv in enumerate(body.convs):
                 features = conv(features).relu_()
                 if index in body.pool_after:
                     features = F.max_pool2d(features, 2)
-            pooled.append(roi_pool(features, [boxes[:count]], self.pool_size, 1 / body.stride))
-        return pooled
+            pooled.append(roi_pool(features, [boxes[:count]], head.size, 1 / body.stride))
+        return self.heads(head.describe(joined(pooled)), batch)

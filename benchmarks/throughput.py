@@ -40,7 +40,7 @@ def _train(
     work: Workload, kind: type[Network], precision: str, lap_steps: int
 ) -> tuple[float, dict[str, float]]:
     config = work.config(f"precision={precision}", f"train.checkpoint_every={lap_steps}")
-    batches = TrainingBatches(work.photos, work.proposal_files, config)
+    batches = TrainingBatches(work.photos, work.source, config)
     network = kind(config, len(work.photos.classes))
     trainer = Trainer(config, network, work.device, batches.steps_per_epoch)
     laps, spans = [], []
@@ -62,7 +62,9 @@ def _train(
     images = lap_steps * config.train.images_per_update
     return lap / images, {
         "images per second": images / lap,
-        "proposals per image": float(np.mean([len(np.load(f)) for f in work.proposal_files])),
+        "proposals per image": float(
+            np.mean([len(np.load(f)) for f in work.source.proposal_files])
+        ),
         "labelling and voting, % of the time": 100 * labelling / lap,
         "peak GB allocated": torch.cuda.max_memory_allocated() / 1e9,
         "peak GB reserved": torch.cuda.max_memory_reserved() / 1e9,

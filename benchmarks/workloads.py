@@ -12,6 +12,7 @@ from wsod.config import Config
 from wsod.config_files import load_config
 from wsod.data.dataset import TaggedImage, TaggedSet
 from wsod.data.scenes import draw_scene
+from wsod.data.sources import ImageSource
 from wsod.data.views import View, collate
 from wsod.data.voc import VOC_CLASSES, VocSplit
 from wsod.proposals.store import ProposalStore
@@ -41,9 +42,10 @@ class Workload:
         return TaggedSet(tagged.classes, tagged.images[: self.image_count])
 
     @cached_property
-    def proposal_files(self) -> list[Path]:
+    def source(self) -> ImageSource:
         store = ProposalStore(self.scratch, self.config().proposals)
-        return store.files_for([photo.path for photo in self.photos.images])
+        paths = [photo.path for photo in self.photos.images]
+        return ImageSource(paths, store.files_for(paths))
 
     def _generate(self, random: np.random.Generator, number: int) -> TaggedImage:
         mosaic = np.vstack([np.hstack([draw_scene(random)[0] for _ in range(4)]) for _ in range(4)])
@@ -62,5 +64,5 @@ def one_image(width: int, height: int, proposals: int, tags: int = 2) -> Batch:
     near = random.random((proposals, 2)) * (1 - scale) * extent
     boxes = np.hstack([near, near + scale * extent]).round().astype(np.float32)
     pixels = random.integers(256, size=(height, width, 3), dtype=np.uint8)
-    view = View(pixels, boxes, np.arange(proposals))
+    view = View(pixels, (height, width), boxes, np.arange(proposals))
     return collate([view], [range(tags)], VOC_CLASSES, ["noise"])

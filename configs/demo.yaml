@@ -1,6 +1,8 @@
 # SLV on the scenes that `wsod demo` generates, with a small network trained from scratch.
 base: voc07/slv_vgg16
 
+precision: float32
+
 data:
   year: null
 
@@ -8,6 +10,7 @@ model:
   backbone: vgg_tiny
   weights: null
   frozen_blocks: 0
+  roi_head: {size: 4, width: 128}
 
 proposals:  # a coarse search keeps the demo quick, and its boxes on whole shapes
   max_side: 64

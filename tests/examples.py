@@ -7,9 +7,11 @@ from wsod.data.views import View, collate
 
 CLASSES = ("bird", "cat", "dog", "person")
 TINY = (
+    "precision=float32",
     "model.backbone=vgg_tiny",
     "model.weights=null",
     "model.frozen_blocks=0",
+    "model.roi_head={size: 4, width: 128}",
     "train.lr_factors={}",
 )
 
@@ -33,6 +35,7 @@ def random_batch(seed, counts=(40, 25), tags=((0, 1, 3), (2,)), sizes=((48, 64),
     views = [
         View(
             random.integers(256, size=(*size, 3), dtype=np.uint8),
+            size,
             random_boxes(random, count, size),
             np.arange(count),
         )
@@ -45,4 +48,4 @@ def unpadded(batch, image):
     """One image's boxes, tags and size, as plain values."""
     boxes = batch.boxes[image, : batch.counts[image]].tolist()
     tags = batch.tags[image][batch.tag_valid[image]].tolist()
-    return boxes, tags, tuple(batch.images[image].shape[:2])
+    return boxes, tags, batch.sizes[image]

@@ -89,7 +89,7 @@ def test_the_run_holds_its_config_and_every_curve(tmp_path, scenes):
 
 @pytest.mark.parametrize("optimiser", ["sgd", "adamw"])
 def test_resuming_gives_the_bits_of_an_unbroken_run(tmp_path, scenes, device, optimiser):
-    settings = [f"train.optimiser={optimiser}", "model.dropout=0.3", f"device={device}"]
+    settings = [f"train.optimiser={optimiser}", "model.roi_head.dropout=0.3", f"device={device}"]
     with torch.backends.cudnn.flags(enabled=True, deterministic=True):
         assert train(scenes, tmp_path / "whole", *settings, "train.max_steps=7") == 0
         for stop in (3, 7, 7):

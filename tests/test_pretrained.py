@@ -56,7 +56,9 @@ def test_computes_what_the_original_does_once_dilated(tmp_path, vgg16, kind):
     for conv in vgg16.features[24:30:2]:
         features = F.conv2d(features, conv.weight, conv.bias, padding=2, dilation=2).relu()
     expected = vgg16.classifier[:5](features.flatten(1))
-    assert (network.roi_head(network.body([image])[0]) - expected).norm() < 1e-4 * expected.norm()
+    assert (
+        network.roi_head.describe(network.body([image])[0]) - expected
+    ).norm() < 1e-4 * expected.norm()
 
 
 class RunsCode:
@@ -91,4 +93,4 @@ def test_a_failed_download_says_how_to_work_offline(monkeypatch):
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     with pytest.raises(UserError, match=r"(?s)no route.*model\.weights=FILE"):
-        loaded("timm/vgg16.tv_in1k", device="meta")
+        loaded("pretrained", device="meta")

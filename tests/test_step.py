@@ -119,7 +119,7 @@ def test_the_network_pools_from_a_boxs_first_pixel_to_its_last():
     (features,) = network.body([batch.images[0][None]])
     inclusive = batch.boxes[0] - torch.tensor([0, 0, 1, 1])
     pooled = roi_pool(features, [inclusive], 4, spatial_scale=1 / 4)
-    expected = network.heads(network.roi_head(pooled), batch).wsddn
+    expected = network.heads(network.roi_head.describe(pooled), batch).wsddn
     torch.testing.assert_close(network(batch).wsddn, expected)
 
 

@@ -8,6 +8,7 @@ from examples import random_boxes, tiny_config
 from wsod.config import ViewSettings
 from wsod.data.batches import TrainingBatches, prefetch
 from wsod.data.scenes import write_scenes
+from wsod.data.sources import ImageSource
 from wsod.data.views import make_view, view_size
 from wsod.data.voc import VocSplit
 from wsod.proposals.store import ProposalStore
@@ -19,7 +20,7 @@ def test_boxes_move_with_the_pixels(scale, flip):
     image = np.zeros((333, 500, 3), np.uint8)
     image[40:200, 60:170] = 255
     view = make_view(image, np.float32([[60, 40, 170, 200]]), scale, flip, ViewSettings())
-    rows, columns = np.nonzero(view.pixels[..., 0] > 127)
+    rows, columns = np.nonzero(view.image[..., 0] > 127)
     lit = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
     np.testing.assert_allclose(view.boxes[0], lit, atol=0.6)
 
@@ -52,8 +53,9 @@ def batches(tmp_path):
     write_scenes(tmp_path, {"train": 6})
     config = tiny_config("slv", "train.scales=[64, 96]", "train.max_proposals=9")
     data = VocSplit(tmp_path, "train").tagged()
-    files = ProposalStore(None, config.proposals).files_for([image.path for image in data.images])
-    return TrainingBatches(data, files, config)
+    paths = [image.path for image in data.images]
+    files = ProposalStore(None, config.proposals).files_for(paths)
+    return TrainingBatches(data, ImageSource(paths, files), config)
 
 
 def test_an_epoch_shows_each_image_and_its_mirror(batches):

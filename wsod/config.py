@@ -1,6 +1,8 @@
 """Every setting of a run. The labellers' own are in `wsod.labelling`."""
 
 import math
+from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -10,17 +12,26 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationError,
+    WrapValidator,
     field_validator,
     model_validator,
 )
 
-from wsod.labelling import ClusterCentres, TopBox, Voting
+from wsod.labelling import ClusterCentres, PatchMaps, Peaks, TopBox, Voting
 from wsod.proposals.store import ProposalSettings
 from wsod.settings import AbsolutePath, Fraction, Settings
 
 Scales = Annotated[tuple[Annotated[int, Field(ge=32, le=4096)], ...], Field(min_length=1)]
 FIVE_SCALES = (480, 576, 688, 864, 1200)
-PRETRAINED_VGG16 = "timm/vgg16.tv_in1k"
+Dropout = Annotated[float, Field(ge=0, lt=1)]
+
+
+def _blocks(value: Any, validate: Callable[[Any], Any]) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:
+        raise ValueError("give a number from 0, or all") from None
 
 
 class DataSettings(Settings):
@@ -39,13 +50,51 @@ class ViewSettings(Settings):
     merge_cell: NonNegativeInt = 8  # proposals on the same cells of this size are one; 0: off
 
 
+class FcHeadSettings(Settings):
+    method: Literal["fc"] = "fc"
+    size: PositiveInt = 7
+    width: PositiveInt = 4096
+    dropout: Dropout = 0.0  # after fc6 and fc7
+
+
+class GridHeadSettings(Settings):
+    method: Literal["grid"] = "grid"
+    lines: tuple[float, ...] = (-0.25, 0, 0.25, 0.75, 1, 1.25)  # as shares of the box's sides
+    grid_channels: PositiveInt = 16
+    box_channels: PositiveInt = 96
+    width: PositiveInt = 256
+    dropout: Dropout = 0.0  # of the backbone's features
+
+    @field_validator("lines")
+    @classmethod
+    def _rising(cls, lines: tuple[float, ...]) -> tuple[float, ...]:
+        if len(lines) < 2 or any(after - before < 0.01 for before, after in pairwise(lines)):
+            raise ValueError("give two or more lines, each at least 0.01 above the one before")
+        return lines
+
+
 class ModelSettings(Settings):
-    backbone: Literal["vgg16", "vgg_tiny"] = "vgg16"
-    weights: str | None = PRETRAINED_VGG16  # a Hugging Face name or a file; null: random
-    normalisation: Literal["torchvision", "caffe"] | None = None  # the pixels a file expects
-    frozen_blocks: Annotated[int, Field(ge=0, le=5)] = 2
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    backbone: str = "vgg16"  # or vgg_tiny, or one of timm's ViTs and ResNets
+    weights: str | None = "pretrained"  # or a file; null: random
+    normalisation: Literal["torchvision", "caffe"] | None = None  # the pixels a VGG file expects
+    frozen_blocks: Annotated[NonNegativeInt | Literal["all"], WrapValidator(_blocks)] = 2
+    roi_head: Annotated[FcHeadSettings | GridHeadSettings, Field(discriminator="method")] = (
+        FcHeadSettings()
+    )
     offset_scales: tuple[PositiveFloat, PositiveFloat] = (10.0, 5.0)  # of shifts, of log sizes
+
+    @property
+    def frozen(self) -> bool:
+        return self.frozen_blocks == "all"
+
+
+class PatchSettings(Settings):
+    """A classifier of the feature map's cells, trained from the tags."""
+
+    top_share: Annotated[float, Field(gt=0, le=1)] = 0.03  # of the cells, which score for the image
+    narrowing: Fraction = 0.03  # the share of the schedule over which that falls from all cells
+    border_weight: NonNegativeFloat = 1.0  # of the belief that the image's rim is background
+    score_power: NonNegativeFloat = 0.5  # detections are multiplied by the image's score to this
 
 
 class Ramp(Settings):
@@ -76,10 +125,13 @@ class Ramp(Settings):
 class Stage(Settings):
     """A chain of heads. The first learns from the stage before, the others from the head before."""
 
-    labeller: Annotated[TopBox | ClusterCentres | Voting, Field(discriminator="method")]
+    labeller: Annotated[
+        TopBox | ClusterCentres | Voting | PatchMaps | Peaks, Field(discriminator="method")
+    ]
     heads: PositiveInt = 1
     loss: Literal["proposal", "cluster"] | None = "proposal"  # null: the heads do not classify
     regress: bool = False  # whether the heads predict box offsets
+    moved_boxes: bool = False  # the labeller sees the proposals moved by their teacher's offsets
     foreground_iou: Annotated[float, Field(gt=0, le=1)] = 0.5
     ignore_iou: Fraction = 0.1  # a proposal that overlaps no pseudo-box this much has weight 0
     negative_weight: NonNegativeFloat = 1.0  # of an untagged image's proposals, all background
@@ -135,6 +187,7 @@ class Config(Settings):
     proposals: ProposalSettings = ProposalSettings()
     views: ViewSettings = ViewSettings()
     model: ModelSettings = ModelSettings()
+    patches: PatchSettings | None = None
     stages: dict[str, Stage] = Field(default={})  # after WSDDN, in order; null drops one
     train: TrainSettings = TrainSettings()
     test: TestSettings = TestSettings()
@@ -145,3 +198,10 @@ class Config(Settings):
         if isinstance(stages, dict):
             return {name: stage for name, stage in stages.items() if stage is not None}
         return stages
+
+    @model_validator(mode="after")
+    def _maps_have_their_classifier(self) -> Self:
+        labellers = [stage.labeller for stage in self.stages.values()]
+        if self.patches is None and any(isinstance(each, PatchMaps) for each in labellers):
+            raise ValueError("the patch_maps labeller needs the patch classifier: set patches={}")
+        return self

@@ -11,8 +11,9 @@ from wsod.settings import Settings, flatten
 def describe(problem: Any, stages: list[str]) -> str:
     """`problem` is one of pydantic's errors, and `stages` the names of the config's stages."""
     parts = [str(part) for part in problem["loc"]]
-    if parts[2:3] == ["labeller"]:
-        del parts[3:4]  # pydantic adds the labeller's method here
+    if parts[2:3] == ["labeller"] or parts[:2] == ["model", "roi_head"]:
+        method = 3 if parts[0] == "stages" else 2
+        del parts[method : method + 1]  # pydantic adds the method's name here
     key = ".".join(parts)
     if problem["type"] == "extra_forbidden":
         return f"unknown setting {key}. Did you mean {_nearest(key, problem['input'], stages)}?"
@@ -20,7 +21,7 @@ def describe(problem: Any, stages: list[str]) -> str:
     if problem["type"] == "tuple_type":
         message = "write a list in square brackets, as [a, b]"
     given = "" if isinstance(problem["input"], dict) else f" (got {problem['input']!r})"
-    return f"{key}: {message}{given}"
+    return f"{key}: {message}{given}" if key else message
 
 
 def _nearest(key: str, value: Any, stages: list[str]) -> str:

@@ -1,11 +1,11 @@
-"""The papers' losses. Each gives one value per image, [B], in float32."""
+"""The papers' losses, which give a value per image, [B], and the patch classifier's. Float32."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from wsod.ops import encode_offsets
-from wsod.structures import Targets
+from wsod.structures import Patches, Targets
 
 SCORE_MARGIN = 1e-6  # image scores are kept this far from 0 and 1
 
@@ -43,6 +43,30 @@ def offset_loss(
     wanted = encode_offsets(boxes, targets.boxes, scales)
     errors = F.smooth_l1_loss(offsets, wanted, reduction="none").sum(dim=2)
     return (targets.weights * targets.foreground * errors).sum(dim=1) / valid.sum(dim=1)
+
+
+def patch_loss(patches: Patches, present: Tensor, top_share: float, border_weight: float) -> Tensor:
+    """One image's: its best cells should give its tags, and its rim should have none of them.
+
+    Without the rim's term, water passes for boat and sky for aeroplane. present: bool [C].
+    """
+    odds = image_log_odds(patches, top_share)
+    tag_loss = F.binary_cross_entropy_with_logits(odds, present.float(), reduction="sum")
+    cells = patches.log_probs[..., :-1]
+    rim = torch.cat([cells[0], cells[-1], cells[:, 0], cells[:, -1]])
+    return tag_loss - border_weight * (_log_not(rim).mean(dim=0) * present).sum()
+
+
+def image_log_odds(patches: Patches, top_share: float) -> Tensor:
+    """For each class, the mean log odds of its best cells: [C]."""
+    cells = patches.log_probs.flatten(0, 1).T[:-1]
+    best = cells.topk(max(int(top_share * cells.shape[1]), 1), sorted=False).values
+    return (best - _log_not(best)).mean(dim=1)
+
+
+def _log_not(log_probs: Tensor) -> Tensor:
+    """log(1 - p)"""
+    return (SCORE_MARGIN - log_probs.expm1()).log()
 
 
 def _of_label(log_probs: Tensor, targets: Targets) -> Tensor:

@@ -8,18 +8,28 @@ Classes are numbered from 0. Where scores have a background column, it is the la
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 
 @dataclass(frozen=True)
+class Patches:
+    """The h by w cells of one view's feature map, as the patch classifier sees them."""
+
+    features: Tensor  # [h, w, channels], standardised
+    log_probs: Tensor  # [h, w, C + 1]
+    stride: int  # a cell's side in pixels
+
+
+@dataclass(frozen=True)
 class Batch:
     """Views of images with their proposals and tags. It has no true boxes."""
 
-    images: list[Tensor]  # B of uint8 [H, W, 3], RGB, each of its own size
+    images: list[Tensor]  # B of uint8 RGB [H, W, 3], or of a frozen backbone's float16 cells
+    sizes: list[tuple[int, int]]  # each view's H and W
     boxes: Tensor  # [B, R, 4], in each view's pixels
     valid: Tensor  # bool [B, R]
     counts: list[int]  # each view's number of proposals, kept on the host
@@ -27,6 +37,7 @@ class Batch:
     tag_valid: Tensor  # bool [B, K]
     classes: tuple[str, ...]
     ids: list[str]
+    patches: list[Patches] = field(default_factory=list)  # added for the labellers: B or none
 
     def to(self, device: torch.device) -> Self:
         return self._moved(lambda tensor: tensor.to(device, non_blocking=True))
@@ -38,10 +49,10 @@ class Batch:
         """The batch `times` over, so that one call can label for several heads."""
         if times == 1:
             return self
-        repeated = self._with_stacked(lambda tensor: torch.cat([tensor] * times))
-        return replace(
-            repeated, images=self.images * times, counts=self.counts * times, ids=self.ids * times
-        )
+        lists: dict[str, Any] = {
+            name: each * times for name, each in vars(self).items() if isinstance(each, list)
+        }
+        return replace(self._with_stacked(lambda tensor: torch.cat([tensor] * times)), **lists)
 
     def _moved(self, move: Callable[[Tensor], Tensor]) -> Self:
         return replace(self._with_stacked(move), images=[move(image) for image in self.images])
@@ -68,6 +79,7 @@ class Outputs:
 
     wsddn: Tensor  # [B, R, C]; zero at padding; the sum over R is the image's score
     stages: dict[str, StageOutputs]
+    patches: list[Patches] = field(default_factory=list)  # B, if there is a patch classifier
 
 
 @dataclass(frozen=True)

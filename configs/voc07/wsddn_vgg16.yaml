@@ -7,8 +7,9 @@ data:
 
 model:
   backbone: vgg16
-  weights: timm/vgg16.tv_in1k
+  weights: pretrained
   frozen_blocks: 2
+  roi_head: {method: fc}
 
 train:
   epochs: 18

@@ -1,8 +1,7 @@
 """The batches that training and testing go through, and the loader that fetches them ahead."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
@@ -13,8 +12,8 @@ from torch.utils.data import DataLoader, Dataset
 
 from wsod.config import Config
 from wsod.data.dataset import TaggedSet
-from wsod.data.images import read_image
-from wsod.data.views import collate, make_view
+from wsod.data.sources import ImageSource
+from wsod.data.views import FeatureMaps, collate, make_view
 from wsod.machine import usable_cores
 from wsod.structures import Batch
 
@@ -22,8 +21,8 @@ from wsod.structures import Batch
 class TrainingBatches(Dataset[Batch]):
     """Indexed by step. A batch depends on the seed and its step alone, so a run can resume."""
 
-    def __init__(self, data: TaggedSet, proposal_files: Sequence[Path], config: Config) -> None:
-        self.data, self.proposal_files, self.config = data, proposal_files, config
+    def __init__(self, data: TaggedSet, source: ImageSource, config: Config) -> None:
+        self.data, self.source, self.config = data, source, config
         self.epoch_size = len(data.images) * (2 if config.train.flip else 1)
         self.steps_per_epoch = self.epoch_size / config.train.images_per_update
 
@@ -34,11 +33,10 @@ class TrainingBatches(Dataset[Batch]):
             epoch, place = divmod(position, self.epoch_size)
             order, scales = _epoch_plan(seed, epoch, self.epoch_size, train.scales)
             flip, index = divmod(int(order[place]), len(self.data.images))
-            image = self.data.images[index]
-            proposals = np.load(self.proposal_files[index])[: train.max_proposals]
-            pixels = read_image(image.path)
-            views.append(make_view(pixels, proposals, scales[place], bool(flip), self.config.views))
-            images.append(image)
+            image, proposals = self.source.image(index), self.source.proposals(index)
+            proposals = proposals[: train.max_proposals]
+            views.append(make_view(image, proposals, scales[place], bool(flip), self.config.views))
+            images.append(self.data.images[index])
         tags, ids = [image.tags for image in images], [image.id for image in images]
         return collate(views, tags, self.data.classes, ids)
 
@@ -60,7 +58,9 @@ class ImageViews(NamedTuple):
     size: tuple[int, int]
 
 
-def image_views(image: np.ndarray, proposals: np.ndarray, config: Config) -> ImageViews:
+def image_views(
+    image: np.ndarray | FeatureMaps, proposals: np.ndarray, config: Config
+) -> ImageViews:
     flips = (False, True) if config.test.flip else (False,)
     batches, merged_into = [], []
     # The largest first: it keeps a GPU busy while the host queues the others.
@@ -73,12 +73,11 @@ def image_views(image: np.ndarray, proposals: np.ndarray, config: Config) -> Ima
 
 
 class ViewsOfImages(Dataset[ImageViews]):
-    def __init__(self, paths: Sequence[Path], proposal_files: Sequence[Path], config: Config):
-        self.paths, self.proposal_files, self.config = paths, proposal_files, config
+    def __init__(self, source: ImageSource, config: Config) -> None:
+        self.source, self.config = source, config
 
     def __getitem__(self, index: int) -> ImageViews:
-        proposals = np.load(self.proposal_files[index])
-        return image_views(read_image(self.paths[index]), proposals, self.config)
+        return image_views(self.source.image(index), self.source.proposals(index), self.config)
 
 
 def prefetch(

@@ -1,6 +1,7 @@
 """A view is an image at one scale, mirrored or not, with its proposals moved to match."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -12,26 +13,53 @@ from wsod.structures import Batch
 
 
 @dataclass(frozen=True)
+class FeatureMaps:
+    """An image as a frozen backbone has seen it."""
+
+    by_scale: Mapping[int, np.ndarray]  # float16 [H / stride, W / stride, channels]
+    stride: int
+    shape: tuple[int, int]  # of the image itself
+
+
+@dataclass(frozen=True)
 class View:
-    pixels: np.ndarray  # uint8 [H, W, 3]
+    image: np.ndarray  # uint8 [H, W, 3], or one of `FeatureMaps`
+    size: tuple[int, int]  # H, W
     boxes: np.ndarray  # [R, 4], the proposals left after merging, in their first order
     merged_into: np.ndarray  # for each of the image's proposals, its row in `boxes`
 
 
 def make_view(
-    image: np.ndarray, proposals: np.ndarray, scale: int, flip: bool, settings: ViewSettings
+    image: np.ndarray | FeatureMaps,
+    proposals: np.ndarray,
+    scale: int,
+    flip: bool,
+    settings: ViewSettings,
 ) -> View:
-    height, width = view_size(image.shape[0], image.shape[1], scale, settings)
-    across, down = width / image.shape[1], height / image.shape[0]
-    # Linear interpolation skips pixels, and so aliases, when it shrinks by more than half.
-    interpolation = cv2.INTER_AREA if max(across, down) < 0.5 else cv2.INTER_LINEAR
-    pixels = cv2.resize(image, (width, height), interpolation=interpolation)
-    boxes = (proposals * np.array([across, down, across, down])).astype(np.float32)
+    """Of feature maps, the mirror is the mirrored map, and not the map of the mirrored image."""
+    if isinstance(image, FeatureMaps):
+        cells = image.by_scale[scale]
+        height, width = cells.shape[0] * image.stride, cells.shape[1] * image.stride
+        seen = np.array(cells[:, ::-1] if flip else cells)
+    else:
+        height, width = view_size(image.shape[0], image.shape[1], scale, settings)
+        seen = resized(image, (height, width))
+        seen = cv2.flip(seen, 1) if flip else seen
+    boxes = (proposals * np.array([width / image.shape[1], height / image.shape[0]] * 2)).astype(
+        np.float32
+    )
     if flip:
-        pixels = cv2.flip(pixels, 1)
         boxes[:, [0, 2]] = width - boxes[:, [2, 0]]
     kept, merged_into = _merge(boxes, settings.merge_cell)
-    return View(pixels, boxes[kept], merged_into)
+    return View(seen, (height, width), boxes[kept], merged_into)
+
+
+def resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    # Linear interpolation skips pixels, and so aliases, when it shrinks by more than half.
+    halved = max(size[0] / image.shape[0], size[1] / image.shape[1]) < 0.5
+    return cv2.resize(
+        image, size[::-1], interpolation=cv2.INTER_AREA if halved else cv2.INTER_LINEAR
+    )
 
 
 def view_size(height: int, width: int, scale: int, settings: ViewSettings) -> tuple[int, int]:
@@ -39,7 +67,8 @@ def view_size(height: int, width: int, scale: int, settings: ViewSettings) -> tu
     factor = min(scale / measured, settings.max_side / max(height, width))
     step = settings.size_step
     new_height, new_width = (round(side * factor / step) * step for side in (height, width))
-    return max(new_height, 16), max(new_width, 16)  # a thin strip still fills a feature cell
+    least = math.ceil(16 / step) * step  # a thin strip still fills a feature cell
+    return max(new_height, least), max(new_width, least)
 
 
 def _merge(boxes: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +96,8 @@ def collate(
         boxes[index, : len(view.boxes)] = view.boxes
         padded_tags[index, : len(own)] = sorted(own)
     return Batch(
-        images=[torch.from_numpy(view.pixels) for view in views],
+        images=[torch.from_numpy(view.image) for view in views],
+        sizes=[view.size for view in views],
         boxes=torch.from_numpy(boxes),
         valid=torch.from_numpy(np.arange(max(counts)) < np.array(counts)[:, None]),
         counts=counts,

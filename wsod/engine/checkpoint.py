@@ -69,8 +69,7 @@ class Checkpoint:
     def network(self, config: Config) -> Network:
         with torch.device("meta"):  # skips the drawing of random weights
             network = Network(config, len(self.classes))
-        network.to_empty(device="cpu")
-        network.load_state_dict(self._tensors("network."))
+        network.load_state_dict(self._tensors("network."), assign=True)
         return network
 
     def trainer_state(self) -> dict[str, Tensor]:
@@ -79,4 +78,4 @@ class Checkpoint:
     def _tensors(self, prefix: str) -> dict[str, Tensor]:
         with safe_open(self.path, "pt") as file:
             names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
-            return {name.removeprefix(prefix): file.get_tensor(name) for name in names}
+            return {name.removeprefix(prefix): file.get_tensor(name).clone() for name in names}

@@ -1,6 +1,7 @@
 """A trained network at work: scores and offsets averaged over views, then NMS."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -14,8 +15,11 @@ from wsod.data.batches import ImageViews, image_views
 from wsod.data.images import read_image
 from wsod.engine.checkpoint import Checkpoint
 from wsod.engine.device import pick_device, pick_dtype
+from wsod.engine.features import FrozenBackbone
 from wsod.errors import UserError
+from wsod.losses import image_log_odds
 from wsod.models import Network
+from wsod.models.layers import cast_products
 from wsod.ops import decode_offsets
 from wsod.ops.nms import best_detections
 from wsod.structures import Outputs
@@ -24,7 +28,7 @@ from wsod.structures import Outputs
 FREE_AT_TEST = (
     *("output_dir", "cache_dir", "device", "precision"),
     *("data.root", "data.year", "data.*_split", "data.workers"),
-    *("proposals.*", "views.*", "stages.*.score_weight", "test.*"),
+    *("proposals.*", "views.*", "stages.*.score_weight", "patches.score_power", "test.*"),
 )
 
 
@@ -45,8 +49,9 @@ class Detector:
         self.device = pick_device(config)
         self.dtype = pick_dtype(config, self.device)
         self.network = network.place(self.device).eval()
-        for layers in (network.body.convs, network.roi_head):
-            layers.to(self.dtype)  # once, and not by autocast in every pass
+        cast_products(network.roi_head, self.dtype)
+        if not config.model.frozen:  # a frozen one's exact weights name its cache
+            cast_products(network.body, self.dtype)
 
     @classmethod
     def load(cls, run: str | Path, overrides: Sequence[str] = ()) -> Self:
@@ -65,7 +70,12 @@ class Detector:
         """`image` is a file, or RGB uint8 [H, W, 3]."""
         pixels = read_image(Path(image)) if isinstance(image, str | Path) else np.asarray(image)
         proposals = self.config.proposals.propose(pixels)
-        return self.select(*self.score(image_views(pixels, proposals, self.config)))
+        seen = self._frozen(pixels, self.config.test.scales) if self.config.model.frozen else pixels
+        return self.select(*self.score(image_views(seen, proposals, self.config)))
+
+    @cached_property
+    def _frozen(self) -> FrozenBackbone:
+        return FrozenBackbone(self.network.body, self.config)
 
     @torch.inference_mode()
     def score(self, views: ImageViews) -> tuple[Tensor, Tensor]:
@@ -107,5 +117,8 @@ class Detector:
             if said.offsets is not None:
                 offsets.append(said.offsets)
         scores = torch.cat(weighted).sum(dim=0) / total_weight if total_weight else outputs.wsddn
+        if patches := self.config.patches:
+            odds = torch.stack([image_log_odds(own, patches.top_share) for own in outputs.patches])
+            scores = scores * odds.sigmoid()[:, None] ** patches.score_power
         offsets = offsets or [scores.new_zeros((1, *scores.shape[:2], 4))]
         return torch.cat([torch.cat(offsets).mean(dim=0), scores], dim=2)

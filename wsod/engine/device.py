@@ -22,5 +22,6 @@ def pick_dtype(config: Config, device: torch.device) -> torch.dtype:
     if config.precision != "auto":
         return getattr(torch, config.precision)
     if device.type != "cuda":
-        return torch.float32
+        units = torch.cpu.get_capabilities()  # with these, products are about thrice as fast
+        return torch.bfloat16 if units.get("avx512_bf16") else torch.float32
     return torch.bfloat16 if torch.cuda.get_device_capability(device) >= (8, 0) else torch.float16

@@ -1,13 +1,14 @@
 """Algorithm 2 of the SLV paper: label each stage from its teachers, and add up the losses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from wsod.config import Config
 from wsod.labelling import assign
-from wsod.losses import cluster_loss, image_loss, offset_loss, proposal_loss
+from wsod.losses import cluster_loss, image_loss, offset_loss, patch_loss, proposal_loss
+from wsod.ops import decode_offsets
 from wsod.structures import Batch, Outputs, PseudoBoxes, Targets
 
 CLASS_LOSSES = {"proposal": proposal_loss, "cluster": cluster_loss}
@@ -25,16 +26,22 @@ class Supervision:
 @torch.no_grad()
 def label_stages(config: Config, batch: Batch, outputs: Outputs) -> dict[str, Supervision]:
     labels = {}
-    teacher = _of_tags(outputs.wsddn, batch)
+    batch = replace(batch, patches=outputs.patches)
+    teacher, teacher_offsets = _of_tags(outputs.wsddn, batch), batch.boxes * 0
     for name, stage in config.stages.items():
-        teachers = teacher
-        log_probs = outputs.stages[name].log_probs
-        if log_probs is not None:
-            scores = _of_tags(log_probs, batch).exp() * batch.valid[:, None]
+        said, heads = outputs.stages[name], batch.repeat(stage.heads)
+        teachers, offsets = teacher, teacher_offsets.repeat(stage.heads, 1, 1)
+        if said.log_probs is not None:
+            scores = _of_tags(said.log_probs, batch).exp() * batch.valid[:, None]
             teachers = torch.cat([teacher, *scores[:-1]])
             teacher = scores.mean(dim=0)
-        heads = batch.repeat(stage.heads)
-        pseudo = stage.labeller(heads, teachers)
+        if said.offsets is not None:
+            offsets = torch.cat([teacher_offsets, *said.offsets[:-1]])
+            teacher_offsets = said.offsets.mean(dim=0)
+        seen = heads
+        if stage.moved_boxes:
+            seen = replace(heads, boxes=decode_offsets(heads.boxes, offsets, config.model.offset_scales))
+        pseudo = stage.labeller(seen, teachers)
         targets = assign(
             heads, pseudo, stage.foreground_iou, stage.ignore_iou, stage.negative_weight
         )
@@ -59,6 +66,13 @@ def total_loss(
     present = ((batch.tags[..., None] == classes) & batch.tag_valid[..., None]).any(dim=1)
     total = image_loss(outputs.wsddn, present).mean()
     terms = {"image": total}
+    if patches := config.patches:
+        narrowed = min(progress / patches.narrowing, 1) if patches.narrowing else 1
+        share = patches.top_share ** (0.3 + 0.7 * narrowed)
+        per_view = zip(outputs.patches, present, strict=True)
+        losses = [patch_loss(own, tags, share, patches.border_weight) for own, tags in per_view]
+        terms["patches"] = torch.stack(losses).mean()
+        total = total + terms["patches"]
 
     for name, stage in config.stages.items():
         said, heads, targets = outputs.stages[name], labels[name].batch, labels[name].targets

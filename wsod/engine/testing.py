@@ -10,10 +10,10 @@ from torch import Tensor
 from wsod.data.batches import ViewsOfImages, prefetch
 from wsod.data.voc import VocSplit
 from wsod.engine.detector import Detector, Prediction
+from wsod.engine.features import image_source
 from wsod.errors import UserError
 from wsod.evaluation import Detections, Metrics, average_precision, corloc, write_submission
 from wsod.progress import progress_bar
-from wsod.proposals.store import ProposalStore
 
 logger = logging.getLogger(__name__)
 
@@ -63,8 +63,9 @@ def detect(
 ) -> Detections:
     """Score each image's proposals, and keep only what `select` picks from boxes and scores."""
     config = detector.config
-    files = ProposalStore(config.cache_dir, config.proposals).files_for(paths)
-    images = ViewsOfImages(paths, files, config)
+    images = ViewsOfImages(
+        image_source(paths, config, detector.network, config.test.scales), config
+    )
     loader = prefetch(images, range(len(paths)), detector.device, config.data.workers)
     parts = []
     for index, views in enumerate(progress_bar(loader, title, "image")):

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
@@ -16,15 +17,17 @@ from wsod.data.dataset import TaggedSet
 from wsod.data.voc import VocSplit
 from wsod.engine.checkpoint import FILE_NAME, Checkpoint
 from wsod.engine.device import pick_device
+from wsod.engine.features import image_source
 from wsod.engine.trainer import Trainer
 from wsod.engine.training_log import TrainingLog
 from wsod.errors import UserError
 from wsod.labelling import Voting
 from wsod.models import Network
 from wsod.models.pretrained import load_pretrained
-from wsod.proposals.store import ProposalStore
 
 logger = logging.getLogger(__name__)
+
+CALIBRATION_IMAGES = 128
 
 # The settings that may differ when a run resumes.
 FREE_ON_RESUME = (
@@ -53,8 +56,9 @@ def train(config: Config) -> Path:
         load_pretrained(network, config.model)
     config.output_dir.mkdir(parents=True, exist_ok=True)
 
-    store = ProposalStore(config.cache_dir, config.proposals)
-    batches = TrainingBatches(data, store.files_for([image.path for image in data.images]), config)
+    paths = [image.path for image in data.images]
+    source = image_source(paths, config, network, config.train.scales)
+    batches = TrainingBatches(data, source, config)
     trainer = Trainer(config, network, device, batches.steps_per_epoch)
     steps = range(checkpoint.step, min(trainer.total_steps, config.train.max_steps or 2**62))
     if not steps:
@@ -63,11 +67,14 @@ def train(config: Config) -> Path:
     if checkpoint.step:
         logger.info("resuming from step %d", checkpoint.step)
         trainer.load_state(checkpoint.trainer_state())
+    else:
+        sample = range(math.ceil(CALIBRATION_IMAGES / config.train.images_per_update))
+        network.calibrate((batches[step] for step in sample), trainer.dtype)
 
     (config.output_dir / "config.resolved.yaml").write_text(config_yaml(config), encoding="utf-8")
     logger.info("%d images, %d classes", len(data.images), len(data.classes))
     logger.info("stages: %s", ", ".join(["wsddn", *config.stages]))
-    logger.info("%s from %s", config.model.backbone, config.model.weights or "random weights")
+    logger.info("%s, weights: %s", config.model.backbone, config.model.weights or "random")
     logger.info("on %s in %s", device, str(trainer.dtype).removeprefix("torch."))
 
     def save(done: int) -> None:

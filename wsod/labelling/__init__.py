@@ -6,7 +6,9 @@ zeros at padding, and returns `PseudoBoxes`. `assign` turns those into a target 
 
 from wsod.labelling.assignment import assign
 from wsod.labelling.cluster_centres import ClusterCentres
+from wsod.labelling.patch_maps import PatchMaps
+from wsod.labelling.peaks import Peaks
 from wsod.labelling.top_box import TopBox
 from wsod.labelling.voting import Voting
 
-__all__ = ["ClusterCentres", "TopBox", "Voting", "assign"]
+__all__ = ["ClusterCentres", "PatchMaps", "Peaks", "TopBox", "Voting", "assign"]

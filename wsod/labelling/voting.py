@@ -24,15 +24,14 @@ class Voting(Settings):
 
     def __call__(self, batch: Batch, scores: Tensor) -> PseudoBoxes:
         votes = scores.where((scores > self.min_score) & batch.tag_valid[..., None], 0)
-        sizes = [(image.shape[0], image.shape[1]) for image in batch.images]
-        heights, widths = zip(*sizes, strict=True)
+        heights, widths = zip(*batch.sizes, strict=True)
         maps = likelihood_map(batch.boxes, votes, (max(heights), max(widths)))
-        boxes, valid = region_boxes(maps > self._cuts(batch, maps, sizes), self.max_regions)
+        boxes, valid = region_boxes(maps > self._cuts(batch, maps), self.max_regions)
         if self.weighting == "uniform":
             return PseudoBoxes(boxes, valid.float(), valid)
         return PseudoBoxes(boxes, votes.amax(dim=2, keepdim=True) * valid, valid)
 
-    def _cuts(self, batch: Batch, maps: Tensor, sizes: list[tuple[int, int]]) -> Tensor:
+    def _cuts(self, batch: Batch, maps: Tensor) -> Tensor:
         """The thresholds in each map's own units, [B, K, 1, 1], which saves scaling the maps."""
         by_class = [self.class_thresholds.get(name, self.threshold) for name in batch.classes]
         thresholds = torch.tensor(by_class).to(maps.device, non_blocking=True)[batch.tags]
@@ -40,6 +39,6 @@ class Voting(Settings):
         if self.scaling == "max":
             return (thresholds * peaks)[..., None, None]
         floors = torch.stack(
-            [own[:, :h, :w].amin(dim=(1, 2)) for own, (h, w) in zip(maps, sizes, strict=True)]
+            [own[:, :h, :w].amin(dim=(1, 2)) for own, (h, w) in zip(maps, batch.sizes, strict=True)]
         )
         return floors.lerp(peaks, thresholds)[..., None, None]

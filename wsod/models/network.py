@@ -1,61 +1,88 @@
-"""The whole network: body, RoI pooling, fc6 and fc7, heads."""
+"""The whole network: backbone, RoI head and heads and, if asked for, the patch classifier."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from itertools import groupby
-from typing import Self
+from typing import Any, Self
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from wsod.config import Config
-from wsod.models.heads import Heads
-from wsod.models.vgg import LAYOUTS, VggBody, VggRoiHead
-from wsod.ops import roi_max_pool
+from wsod.config import Config, FcHeadSettings, ModelSettings
+from wsod.models.heads import Heads, PatchClassifier
+from wsod.models.layers import Standardiser, each_image, joined
+from wsod.models.roi_heads import FcHead, GridHead
+from wsod.models.vgg import LAYOUTS, VggBody
 from wsod.structures import Batch, Outputs
 
 
 class Network(nn.Module):
-    """Starts from random weights; `wsod.models.pretrained` loads ImageNet's."""
+    """Starts from random weights; `wsod.models.pretrained` loads the backbone's."""
 
     def __init__(self, config: Config, classes: int) -> None:
         super().__init__()
         settings = config.model
-        layout = LAYOUTS[settings.backbone]
-        self.pool_size = layout.pool_size
-        self.body = VggBody(layout, settings.normalisation or "torchvision", settings.frozen_blocks)
-        self.roi_head = VggRoiHead(layout, settings.dropout)
-        self.heads = Heads(layout.hidden, classes, config.stages)
+        self.body = _make_body(settings)
+        channels, stride = self.body.channels, self.body.stride
+        self.roi_head: FcHead | GridHead
+        if isinstance(settings.roi_head, FcHeadSettings):
+            self.roi_head = FcHead(settings.roi_head, channels, stride)
+        else:
+            self.roi_head = GridHead(settings.roi_head, channels, stride)
+        self.heads = Heads(self.roi_head.width, classes, config.stages)
+        self.patches = PatchClassifier(channels, classes, stride) if config.patches else None
+        wants_standard = self.patches or isinstance(self.roi_head, GridHead)
+        self.standardiser = Standardiser(channels) if wants_standard else None
 
     def place(self, device: torch.device) -> Self:
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, batch: Batch, dtype: torch.dtype = torch.float32) -> Outputs:
         """All before the heads runs in `dtype`. They stay float32, to keep scores apart."""
-        with torch.autocast("cuda" if batch.boxes.is_cuda else "cpu", dtype, dtype.itemsize == 2):
-            features = self.roi_head(_joined(self._pooled(batch, dtype)))
-        return self.heads(features, batch)
+        with autocast(batch.boxes.device, dtype):
+            maps = self.feature_maps(batch, dtype)
+            standard = [self.standardiser(one).to(dtype) for one in maps] if self.standardiser else []
+            features = self.roi_head(maps if isinstance(self.roi_head, FcHead) else standard, batch)
+        outputs = self.heads(features, batch)
+        if self.patches is None:
+            return outputs
+        return replace(outputs, patches=[self.patches(cells) for cells in each_image(standard)])
 
-    def _pooled(self, batch: Batch, dtype: torch.dtype) -> list[Tensor]:
+    def feature_maps(self, batch: Batch, dtype: torch.dtype) -> list[Tensor]:
         """Neighbours of one size, such as a view and its mirror, go through the body as a stack.
 
         No image is padded, so none's result depends on the rest of its batch.
         """
-        last_pixels = torch.cat([batch.boxes[..., :2], batch.boxes[..., 2:] - 1], dim=2)
-        views = zip(batch.images, last_pixels, batch.counts, strict=True)
-        stacks, stack_rois = [], []
-        for _, group in groupby(views, key=lambda view: view[0].shape):
-            images, rois = [], []
-            for index, (image, boxes, count) in enumerate(group):
-                images.append(image[None])
-                rois.append(F.pad(boxes[:count], (1, 0), value=index))
-            stacks.append(_joined(images))
-            stack_rois.append(_joined(rois))
-        return [
-            roi_max_pool(features, rois, self.pool_size, 1 / self.body.stride)
-            for features, rois in zip(self.body(stacks, dtype), stack_rois, strict=True)
-        ]
+        if batch.images[0].is_floating_point():  # a frozen backbone has seen them already
+            return [cells[None].permute(0, 3, 1, 2).to(dtype) for cells in batch.images]
+        groups = groupby(batch.images, key=lambda image: image.shape)
+        return self.body([joined([image[None] for image in same]) for _, same in groups], dtype)
+
+    @torch.no_grad()
+    def calibrate(self, batches: Iterable[Batch], dtype: torch.dtype) -> None:
+        """Measure the backbone's channels on some training batches, before the first step."""
+        if self.standardiser is None:
+            return
+        device, samples = self.standardiser.mean.device, []
+        for batch in batches:
+            with autocast(device, dtype):
+                maps = self.feature_maps(batch.to(device), dtype)
+            samples += [cells.flatten(0, 1)[::7].clone() for cells in each_image(maps)]
+        self.standardiser.fit(torch.cat(samples))
 
 
-def _joined(parts: list[Tensor]) -> Tensor:
-    """torch.cat, without the copy of a lone part."""
-    return parts[0] if len(parts) == 1 else torch.cat(parts)
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    return torch.autocast("cuda" if device.type == "cuda" else "cpu", dtype, dtype.itemsize == 2)
+
+
+def _make_body(settings: ModelSettings) -> Any:
+    """A module with `channels` and `stride`, which maps stacks of pixels to stacks of features."""
+    blocks = 0 if settings.frozen_blocks == "all" else settings.frozen_blocks
+    body: nn.Module
+    if settings.backbone in LAYOUTS:
+        body = VggBody(LAYOUTS[settings.backbone], settings.normalisation or "torchvision", blocks)
+    else:
+        from wsod.models.timm_body import TimmBody  # timm takes a second to import
+
+        body = TimmBody(settings.backbone, blocks)
+    return body.requires_grad_(False) if settings.frozen else body

@@ -1,6 +1,8 @@
-"""ImageNet weights for VGG16, from Hugging Face or from a file."""
+"""The backbone's pretrained weights, from Hugging Face or from a file."""
 
 import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -8,27 +10,71 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from wsod.config import PRETRAINED_VGG16, ModelSettings
+from wsod.config import ModelSettings
 from wsod.errors import UserError
 from wsod.models.network import Network
 
+VGG16 = "timm/vgg16.tv_in1k"
 CONVS = [f"features.{index}" for index in (0, 2, 5, 7, 10, 12, 14, 17, 19, 21, 24, 26, 28)]
 TIMM_FC = ["pre_logits.fc1", "pre_logits.fc2"]
 TORCHVISION_FC = ["classifier.0", "classifier.3"]
 
 
 def load_pretrained(network: Network, settings: ModelSettings) -> None:
-    """Fill the body, fc6 and fc7 from `settings.weights`, in timm's or torchvision's naming."""
+    """Fill the backbone from `settings.weights`."""
     if settings.weights is None:
         return
-    if settings.backbone != "vgg16":
-        raise UserError(f"{settings.backbone} has no pretrained weights: set model.weights=null")
-    path = _locate(settings.weights, settings.normalisation)
+    if settings.backbone == "vgg_tiny":
+        raise UserError("vgg_tiny has no pretrained weights: set model.weights=null")
+    path = None if settings.weights == "pretrained" else Path(settings.weights).expanduser()
+    if path and not path.is_file():
+        raise UserError(
+            f"no weights file {path}. Set model.weights to a file or, to download, to pretrained"
+        )
+    (_load_vgg16 if settings.backbone == "vgg16" else _load_timm)(network, settings, path)
+
+
+def _load_timm(network: Network, settings: ModelSettings, path: Path | None) -> None:
+    from wsod.models.timm_body import create_timm_model
+
+    model = network.body.model
+    if path is None:
+        if not (repository := model.pretrained_cfg.get("hf_hub_id")):
+            raise UserError(f"timm has no weights for {settings.backbone}: set model.weights")
+        with _downloading(repository, "model.weights=FILE"):
+            trained = create_timm_model(settings.backbone, pretrained=True)
+    else:
+        overlay = {"state_dict": _read(path), "custom_load": False}
+        try:
+            trained = create_timm_model(
+                settings.backbone, pretrained=True, pretrained_cfg_overlay=overlay
+            )
+        except (RuntimeError, KeyError, ValueError):
+            raise UserError(f"{path} is not {settings.backbone} as timm names it") from None
+    model.load_state_dict(trained.state_dict())
+
+
+def _load_vgg16(network: Network, settings: ModelSettings, path: Path | None) -> None:
+    """In timm's or torchvision's naming. fc6 and fc7 load too, if the RoI head has their shape."""
+    if path is None:
+        from huggingface_hub import hf_hub_download
+
+        if settings.normalisation == "caffe":
+            raise UserError("model.normalisation=caffe needs a file of such weights: model.weights")
+        with _downloading(VGG16, "model.weights=FILE model.normalisation=torchvision"):
+            path = Path(hf_hub_download(VGG16, "model.safetensors"))
+    elif settings.normalisation is None:
+        raise UserError(
+            f"say which pixels {path} was trained on, since the file does not: "
+            "model.normalisation=torchvision (timm's too) or model.normalisation=caffe"
+        )
     tensors = _read(path)
     fc_names = TIMM_FC if f"{TIMM_FC[0]}.weight" in tensors else TORCHVISION_FC
-    layers = [*network.body.convs, network.roi_head.fc6, network.roi_head.fc7]
+    layers = dict(zip(CONVS, network.body.convs, strict=True))
+    if network.roi_head.fc6.weight.shape == (4096, 7 * 7 * 512):
+        layers |= {fc_names[0]: network.roi_head.fc6, fc_names[1]: network.roi_head.fc7}
 
-    for name, layer in zip(CONVS + fc_names, layers, strict=True):
+    for name, layer in layers.items():
         for kind, parameter in layer.named_parameters():
             key = f"{name}.{kind}"
             if key not in tensors or tensors[key].numel() != parameter.numel():
@@ -44,30 +90,15 @@ def load_pretrained(network: Network, settings: ModelSettings) -> None:
             parameter.detach().copy_(values.reshape(parameter.shape))
 
 
-def _locate(weights: str, normalisation: str | None) -> Path:
-    path = Path(weights).expanduser()
-    if path.is_file():
-        if normalisation is None:
-            raise UserError(
-                f"say which pixels {path} was trained on, since the file does not: "
-                "model.normalisation=torchvision (timm's too) or model.normalisation=caffe"
-            )
-        return path
-    if path.is_absolute() or path.suffix in (".pth", ".pt", ".bin", ".safetensors"):
-        raise UserError(
-            f"no weights file {path}. Set model.weights to a file, or to {PRETRAINED_VGG16} "
-            "to download them"
-        )
-
-    from huggingface_hub import hf_hub_download
-
+@contextmanager
+def _downloading(repository: str, offline_settings: str) -> Iterator[None]:
     try:
-        return Path(hf_hub_download(weights, "model.safetensors"))
+        yield
     except Exception as error:  # what a failed download raises depends on the HTTP library
+        reason = str(error).strip().partition("\n")[0]
         raise UserError(
-            f"could not download {weights}: {str(error).strip().splitlines()[0]}\n"
-            f"Without a network, copy model.safetensors from https://huggingface.co/"
-            f"{PRETRAINED_VGG16} and set model.weights=FILE model.normalisation=torchvision"
+            f"could not download {repository}: {reason}\nWithout a network, copy "
+            f"model.safetensors from https://huggingface.co/{repository} and set {offline_settings}"
         ) from None
 
 

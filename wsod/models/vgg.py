@@ -1,23 +1,18 @@
-"""VGG as the WSDDN family uses it: no fourth pooling, a dilated last block, fc6 and fc7 per box."""
+"""VGG as the WSDDN family uses it: no fourth pooling, and a dilated last block."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from wsod.models.layers import initialised
 
-@dataclass(frozen=True)
-class Layout:
-    blocks: tuple[tuple[int, ...], ...]  # each block's convolutions, by their widths
-    pool_size: int
-    hidden: int
-
-
+# Each block's convolutions, by their widths.
 LAYOUTS = {
-    "vgg16": Layout(((64,) * 2, (128,) * 2, (256,) * 3, (512,) * 3, (512,) * 3), 7, 4096),
-    "vgg_tiny": Layout(((16,), (32,), (32,), (32,)), 4, 128),  # trains from scratch on a CPU
+    "vgg16": ((64,) * 2, (128,) * 2, (256,) * 3, (512,) * 3, (512,) * 3),
+    "vgg_tiny": ((16,), (32,), (32,), (32,)),  # trains from scratch on a CPU
 }
 
 # The RGB mean and deviation, out of 255, that each family of weights was trained with.
@@ -33,7 +28,9 @@ class VggBody(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, layout: Layout, normalisation: str, frozen_blocks: int) -> None:
+    def __init__(
+        self, blocks: Sequence[Sequence[int]], normalisation: str, frozen_blocks: int
+    ) -> None:
         super().__init__()
         mean, deviation = NORMALISATIONS[normalisation]
         self.register_buffer("mean", torch.tensor(mean))
@@ -42,13 +39,13 @@ class VggBody(nn.Module):
         self.convs: Any = nn.ModuleList()
         self.pool_after = set()
         self.channels = 3
-        for block, widths in enumerate(layout.blocks, start=1):
-            dilation = 2 if block == len(layout.blocks) else 1
+        for block, widths in enumerate(blocks, start=1):
+            dilation = 2 if block == len(blocks) else 1
             for width in widths:
                 conv = nn.Conv2d(self.channels, width, 3, padding=dilation, dilation=dilation)
-                self.convs.append(_initialised(conv).requires_grad_(block > frozen_blocks))
+                self.convs.append(initialised(conv).requires_grad_(block > frozen_blocks))
                 self.channels = width
-            if block < len(layout.blocks) - 1:
+            if block < len(blocks) - 1:
                 self.pool_after.add(len(self.convs) - 1)
         self.stride = 2 ** len(self.pool_after)
 
@@ -66,25 +63,3 @@ class VggBody(nn.Module):
 
     def normalised(self, images: Tensor) -> Tensor:
         return ((images - self.mean) / self.deviation).permute(0, 3, 1, 2)
-
-
-class VggRoiHead(nn.Module):
-    """Pooled features [rois, channels, size, size] -> [rois, hidden]."""
-
-    def __init__(self, layout: Layout, dropout: float) -> None:
-        super().__init__()
-        pooled = layout.pool_size**2 * layout.blocks[-1][-1]
-        self.fc6 = _initialised(nn.Linear(pooled, layout.hidden))  # reads row, column, channel
-        self.fc7 = _initialised(nn.Linear(layout.hidden, layout.hidden))
-        self.dropout = nn.Dropout(dropout)
-
-    def forward(self, pooled: Tensor) -> Tensor:
-        hidden = self.dropout(self.fc6(pooled.permute(0, 2, 3, 1).flatten(1)).relu_())
-        return self.dropout(self.fc7(hidden).relu_())
-
-
-def _initialised(layer: nn.Conv2d | nn.Linear) -> nn.Module:
-    nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
-    if layer.bias is not None:
-        nn.init.zeros_(layer.bias)
-    return layer

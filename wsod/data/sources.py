@@ -1,0 +1,30 @@
+"""Where the loader finds each image: its pixels or its cached features, and its proposals."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from wsod.data.images import image_size, read_image
+from wsod.data.views import FeatureMaps
+
+
+@dataclass(frozen=True)
+class ImageSource:
+    paths: Sequence[Path]
+    proposal_files: Sequence[Path]
+    feature_files: Mapping[int, Sequence[Path]] = field(default_factory=dict)  # by scale
+    stride: int = 1  # of the features
+
+    def image(self, index: int) -> np.ndarray | FeatureMaps:
+        if not self.feature_files:
+            return read_image(self.paths[index])
+        maps = {
+            scale: np.load(files[index], mmap_mode="r")
+            for scale, files in self.feature_files.items()
+        }
+        return FeatureMaps(maps, self.stride, image_size(self.paths[index]))
+
+    def proposals(self, index: int) -> np.ndarray:
+        return np.load(self.proposal_files[index])

@@ -1,0 +1,72 @@
+"""From feature maps and proposals to a row of features per proposal, image after image.
+
+The maps come as stacks [images, channels, H, W], in the batch's order.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from wsod.config import FcHeadSettings, GridHeadSettings
+from wsod.models.layers import each_image, initialised, joined
+from wsod.ops import grid_average_pool, roi_max_pool
+from wsod.structures import Batch
+
+
+class FcHead(nn.Module):
+    """Fast R-CNN's: RoI max pooling, fc6 and fc7."""
+
+    def __init__(self, settings: FcHeadSettings, channels: int, stride: int) -> None:
+        super().__init__()
+        self.size, self.stride, self.width = settings.size, stride, settings.width
+        # fc6 reads row, column, channel.
+        self.fc6 = initialised(nn.Linear(settings.size**2 * channels, settings.width))
+        self.fc7 = initialised(nn.Linear(settings.width, settings.width))
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def forward(self, maps: list[Tensor], batch: Batch) -> Tensor:
+        last_pixels = torch.cat([batch.boxes[..., :2], batch.boxes[..., 2:] - 1], dim=2)
+        images = zip(last_pixels, batch.counts, strict=True)
+        pooled = []
+        for stack in maps:
+            own = zip(range(len(stack)), images, strict=False)
+            rois = [F.pad(boxes[:count], (1, 0), value=index) for index, (boxes, count) in own]
+            pooled.append(roi_max_pool(stack, joined(rois), self.size, 1 / self.stride))
+        return self.describe(joined(pooled))
+
+    def describe(self, pooled: Tensor) -> Tensor:
+        """[rois, channels, size, size] -> [rois, width]"""
+        hidden = self.dropout(self.fc6(pooled.permute(0, 2, 3, 1).flatten(1)).relu_())
+        return self.dropout(self.fc7(hidden).relu_())
+
+
+class GridHead(nn.Module):
+    """Averages over each box and over a grid in and around it, then two small layers.
+
+    The cells are projected to few channels before they are pooled, which makes it cheap. The box's
+    mean says what is in it, and the grid says whether its edges fit.
+    """
+
+    def __init__(self, settings: GridHeadSettings, channels: int, stride: int) -> None:
+        super().__init__()
+        self.lines, self.stride, self.width = settings.lines, stride, settings.width
+        self.parts = [settings.box_channels, settings.grid_channels]
+        pooled = settings.box_channels + settings.grid_channels * (len(self.lines) - 1) ** 2
+        self.project = nn.Linear(channels, sum(self.parts))
+        self.fc6 = nn.Linear(pooled + 2, settings.width)
+        self.fc7 = nn.Linear(settings.width, settings.width)
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def forward(self, maps: list[Tensor], batch: Batch) -> Tensor:
+        rows = []
+        for cells, padded, count in zip(each_image(maps), batch.boxes, batch.counts, strict=True):
+            boxes = padded[:count] / self.stride
+            projected = self.project(self.dropout(cells))
+            for_box, for_grid = projected.split(self.parts, dim=2)
+            parts = [
+                grid_average_pool(for_box, boxes, (0, 1)).flatten(1),
+                grid_average_pool(for_grid, boxes, self.lines).flatten(1),
+                (boxes[:, 2:] - boxes[:, :2]).log1p() - 2,  # near zero for a middling box
+            ]
+            rows.append(torch.cat([part.to(projected.dtype) for part in parts], dim=1))
+        return self.fc7(self.fc6(joined(rows)).relu_()).relu_()
