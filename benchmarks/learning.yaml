@@ -17,9 +17,9 @@ stages:
       class_thresholds: {}
 
 train:
-  epochs: 3.6
+  epochs: 2.5
   scales: [320, 400, 480]
-  lr_drop_epochs: [2.7]
+  lr_drop_epochs: [1.25, 1.67, 2.08]  # the same shares of the schedule
 
 test:
   scales: [400]

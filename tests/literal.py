@@ -161,3 +161,15 @@ def detections(boxes, scores, min_score, nms_iou, limit):
                 kept.append(r)
         found += [(r, c) for r in kept]
     return sorted(found, key=lambda pair: -scores[pair[0]][pair[1]])[:limit]
+
+
+def peaks(boxes, scores, tags, min_share=0.3, max_iou=0.15, max_boxes=6):
+    seeds = []
+    for tag in tags:
+        ranked, kept = sorted(range(len(boxes)), key=lambda r: -scores[r][tag]), []
+        for r in ranked:
+            good = scores[r][tag] >= min_share * scores[ranked[0]][tag]
+            if good and all(iou(boxes[r], boxes[k]) <= max_iou for k in kept):
+                kept.append(r)
+        seeds += [(boxes[r], tag, 1.0) for r in kept[:max_boxes]]
+    return seeds

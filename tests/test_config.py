@@ -82,6 +82,8 @@ def test_the_saved_config_loads_as_it_was(tmp_path):
         ("data.rot", "data.root"),
         ("outputdir", "output_dir"),
         ("stages.slv.ramp.hieght", "stages.slv.ramp.height"),
+        ("model.roi_head.widht", "model.roi_head.width"),
+        ("patches.topshare", "patches.top_share"),
         ("stages.slv.labeller.treshold", "stages.slv.labeller.threshold"),
     ],
 )
@@ -106,6 +108,10 @@ def test_an_unknown_key_suggests_the_nearest(typed, meant):
         ("stages.slv.ramp.start=0.9", "before its start"),
         ("stages.refine.loss=null", "needs regress"),
         ("stages.slv.labeller.method=vote", "voting"),
+        ("model.frozen_blocks=-1", "^model.frozen_blocks: give a number from 0, or all"),
+        ("model.roi_head={method: grid, lines: [1, 0]}", "^model.roi_head.lines: give two or more"),
+        ("stages.refine.labeller.method=patch_maps", "^the patch_maps labeller needs"),
+        ("cell_votes={}", "^cell_votes learn from a patch_maps labeller"),
     ],
 )
 def test_bad_values_are_named(override, message):
@@ -143,6 +149,6 @@ def test_ramp(shape, quarter_way):
 
 def test_the_manual_names_every_setting(request):
     manual = (request.config.rootpath / "docs/settings.md").read_text(encoding="utf-8")
-    keys = flatten(slv().model_dump())
+    keys = flatten(slv().model_dump()) | flatten(load_config("voc07/slv_dinov2s").model_dump())
     names = {key.rpartition(".")[2] for key in keys} | set(Config.model_fields)
     assert not {name for name in names - {"person"} if f"{name}`" not in manual}

@@ -9,7 +9,7 @@ from wsod.data.views import collate, make_view
 from wsod.engine.detector import Detector
 from wsod.models import Network
 from wsod.ops import decode_offsets, encode_offsets
-from wsod.ops.nms import best_detections
+from wsod.ops.nms import best_detections, insideness, merged_boxes
 
 
 def detector_for(method, device, *overrides):
@@ -98,6 +98,25 @@ def test_nms_on_the_top_of_the_ranking_equals_nms_on_all(device, min_score, limi
     rows, labels = best_detections(*on_device, min_score, 0.3, limit)
     expected = literal.detections(boxes.tolist(), scores.tolist(), min_score, 0.3, limit)
     assert list(zip(rows.tolist(), labels.tolist(), strict=True)) == expected
+
+
+def test_merging_and_insideness():
+    boxes = torch.tensor([[0.0, 0, 10, 10], [0, 0, 10, 14], [5, 0, 15, 2], [3, 3, 3, 3]])
+    scores = torch.tensor([[0.75, 0.25, 0.5, 0.5]] * 2)
+    assert merged_boxes(boxes[[0, 3]], boxes, scores, 0.6).tolist() == [[0, 0, 10, 11], [3] * 4]
+    assert insideness(boxes, torch.tensor([1, 0, 1, 1])).tolist() == [0, 0, 0.5, 0]
+
+
+@pytest.mark.parametrize("min_score", [0, 1])
+def test_a_part_falls_behind_a_separate_object(device, min_score):
+    settings = ["test.merge_iou=0.6", "test.part_discount=0.5", f"test.min_score={min_score}"]
+    boxes = torch.tensor([[0.0, 0, 10, 10], [0, 0, 10, 13], [1, 1, 4, 4], [20, 0, 30, 9]])
+    scores = torch.tensor([[0.8], [0.4], [0.6], [0.5]])
+    found = detector_for("slv", device, *settings).select(boxes.to(device), scores.to(device))
+    kept = 0 if min_score else 3
+    expected = np.array([[0, 0, 10, 11], [20, 0, 30, 9], [1, 1, 4, 4]])
+    np.testing.assert_allclose(found.boxes, expected[:kept], atol=1e-5)
+    assert found.scores.tolist() == pytest.approx([0.8, 0.5, 0.3][:kept])
 
 
 @pytest.mark.parametrize("size", [(1, 1), (2, 300), (1500, 2000)])

@@ -77,7 +77,9 @@ def test_features_are_made_once_and_a_stopped_pass_resumes(images, passes):
 
 def test_other_pixels_weights_or_settings_get_their_own_features(images):
     def file(*overrides, seed=0):
-        (files,) = cache(images[:1], "precision=float32", *overrides, seed=seed).feature_files.values()
+        (files,) = cache(
+            images[:1], "precision=float32", *overrides, seed=seed
+        ).feature_files.values()
         return files[0]
 
     changes = ["train.scales=[64]", "views.scale_side=short", "views.max_side=80"]
@@ -150,7 +152,8 @@ def test_only_unfrozen_blocks_learn(tmp_path, images, backbone, frozen_blocks, f
     for name in fixed + trained:
         assert torch.equal(before[name], after[f"network.body.model.{name}"]) == (name in fixed)
     assert any(tmp_path.rglob("features-v*")) == (frozen_blocks == "all")
-    assert len(wsod.Detector.load(tmp_path / "run").predict(np.zeros((3, 200, 3), np.uint8)).boxes)
+    detector = wsod.Detector.load(tmp_path / "run", ["cell_votes.score_power=0"])
+    assert len(detector.predict(np.zeros((3, 200, 3), np.uint8)).boxes)
 
 
 def test_a_frozen_run_resumes_to_the_same_bits(tmp_path, images):
@@ -164,7 +167,9 @@ def test_the_standardiser_is_fitted_to_the_training_images(tmp_path, images):
     saved = train(tmp_path, "run")
     source = cache(images[3:])
     cells = torch.tensor(np.stack([source.image(i).by_scale[96] for i in range(8)])).flatten(0, 2)
-    standard = (cells - saved["network.standardiser.mean"]) / saved["network.standardiser.deviation"]
+    standard = (cells - saved["network.standardiser.mean"]) / saved[
+        "network.standardiser.deviation"
+    ]
     assert standard.mean(dim=0).abs().max() < 0.5 and (standard.std(dim=0) - 1).abs().max() < 0.5
 
 

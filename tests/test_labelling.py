@@ -4,7 +4,7 @@ import pytest
 import torch
 from examples import CLASSES, random_batch, unpadded
 
-from wsod.labelling import ClusterCentres, TopBox, Voting, assign
+from wsod.labelling import ClusterCentres, Peaks, TopBox, Voting, assign
 
 
 def random_scores(batch, seed, power):
@@ -50,10 +50,14 @@ def slv(boxes, scores, tags, size, scaling="max"):
     return literal.voted_boxes(boxes, scores, tags, size, [0.5, 0.5, 0.5, 0.2], scaling=scaling)
 
 
+def peaks(boxes, scores, tags, _size):
+    return literal.peaks(boxes, scores, tags)
+
+
 VOTING = Voting(class_thresholds={"person": 0.2}, max_regions=40)
-LABELLERS = [(TopBox(), oicr), (ClusterCentres(), pcl), (VOTING, slv)]
+LABELLERS = [(TopBox(), oicr), (ClusterCentres(), pcl), (VOTING, slv), (Peaks(), peaks)]
 each_labeller = pytest.mark.parametrize(
-    ("labeller", "oracle"), LABELLERS, ids=["oicr", "pcl", "slv"]
+    ("labeller", "oracle"), LABELLERS, ids=["oicr", "pcl", "slv", "peaks"]
 )
 
 
@@ -150,6 +154,17 @@ def test_assignment(device, labeller, oracle):
         assert targets.labels[image, :count].tolist() == list(labels)
         assert targets.weights[image, :count].tolist() == list(weights)
         assert not targets.weights[image, count:].any()
+
+
+def test_usual_foreground_evens_out_the_pseudo_boxes():
+    batch = random_batch(8, counts=(70, 45))
+    pseudo = label(Peaks(), batch, random_scores(batch, 8, 2), "cpu")
+    plain, even = (assign(batch, pseudo, 0.5, 0.1, 1, usual) for usual in (None, 9))
+    assert torch.equal(plain.weights[~plain.foreground], even.weights[~plain.foreground])
+    places = plain.nearest[0, plain.foreground[0]].tolist()
+    expected = [(9 / places.count(place)) ** 0.5 for place in places]
+    assert len(set(expected)) > 1
+    assert even.weights[0, plain.foreground[0]].tolist() == pytest.approx(expected)
 
 
 def test_an_untagged_image_is_all_background():

@@ -140,7 +140,14 @@ def test_schedule():
     assert used["heads.linear.weight"] == (5e-4, 5e-4**2)
     assert used["heads.linear.bias"] == (1e-3, 0)
     assert used["body.convs.4.weight"] == pytest.approx((4 * 5e-4, 5e-4**2))
-    assert used["roi_head.fc6.weight"] == pytest.approx((12 * 5e-4, 5e-4**2))
+    assert used["roi_head.fc6.weight"] == pytest.approx((7 * 5e-4, 5e-4**2))
+
+
+def test_cosine_schedule():
+    trainer = trainer_for(tiny_config("slv", "train.lr_decay=cosine"), META)
+    trainer.total_steps = 3000
+    rates = [trainer.learning_rate(step) for step in (0, 1000, 1500, 3000)]
+    assert rates == pytest.approx([5e-4 * x for x in (1 / 3, 0.75, 0.5, 0)])
 
 
 def test_a_rate_for_a_part_that_is_not_there_is_refused():

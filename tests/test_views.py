@@ -48,6 +48,18 @@ def cells(box):
     return tuple(int(edge / 8 + 0.5) for edge in (box[0], box[1], box[2] - 1, box[3] - 1))
 
 
+def test_drawn_proposals_change_with_the_step_and_nothing_else(tmp_path):
+    write_scenes(tmp_path, {"train": 1})
+    config = tiny_config("slv", "train={scales: [160], flip: false, drawn_proposals: 5}")
+    data = VocSplit(tmp_path, "train").tagged()
+    paths = [data.images[0].path]
+    source = ImageSource(paths, ProposalStore(None, config.proposals).files_for(paths))
+    first, again, second = (TrainingBatches(data, source, config)[step] for step in (0, 0, 1))
+    assert torch.equal(first.boxes, again.boxes) and not torch.equal(first.boxes, second.boxes)
+    drawn = first.boxes[first.valid].tolist()
+    assert len(drawn) <= 10 and all(box in source.proposals(0).tolist() for box in drawn)
+
+
 @pytest.fixture
 def batches(tmp_path):
     write_scenes(tmp_path, {"train": 6})

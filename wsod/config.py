@@ -60,10 +60,10 @@ class FcHeadSettings(Settings):
 class GridHeadSettings(Settings):
     method: Literal["grid"] = "grid"
     lines: tuple[float, ...] = (-0.25, 0, 0.25, 0.75, 1, 1.25)  # as shares of the box's sides
-    grid_channels: PositiveInt = 16
+    grid_channels: PositiveInt = 32
     box_channels: PositiveInt = 96
     width: PositiveInt = 256
-    dropout: Dropout = 0.0  # of the backbone's features
+    dropout: Dropout = 0.2  # of the backbone's channels
 
     @field_validator("lines")
     @classmethod
@@ -93,8 +93,16 @@ class PatchSettings(Settings):
 
     top_share: Annotated[float, Field(gt=0, le=1)] = 0.03  # of the cells, which score for the image
     narrowing: Fraction = 0.03  # the share of the schedule over which that falls from all cells
-    border_weight: NonNegativeFloat = 1.0  # of the belief that the image's rim is background
+    border_weight: NonNegativeFloat = 1.5  # of the belief that the image's rim is background
     score_power: NonNegativeFloat = 0.5  # detections are multiplied by the image's score to this
+
+
+class CellVoteSettings(Settings):
+    """A head with which each cell votes for its object's box. Patch maps teach it."""
+
+    width: PositiveInt = 256
+    dropout: Dropout = 0.2
+    score_power: NonNegativeFloat = 0.5  # detections are multiplied by their support to this
 
 
 class Ramp(Settings):
@@ -131,11 +139,12 @@ class Stage(Settings):
     heads: PositiveInt = 1
     loss: Literal["proposal", "cluster"] | None = "proposal"  # null: the heads do not classify
     regress: bool = False  # whether the heads predict box offsets
-    moved_boxes: bool = False  # the labeller sees the proposals moved by their teacher's offsets
+    taught_by: Literal["scores", "detections"] = "scores"  # the latter: on moved boxes, as at test
     foreground_iou: Annotated[float, Field(gt=0, le=1)] = 0.5
     ignore_iou: Fraction = 0.1  # a proposal that overlaps no pseudo-box this much has weight 0
     negative_weight: NonNegativeFloat = 1.0  # of an untagged image's proposals, all background
     background_bias: float = 5.0  # so that a fresh head's guesses carry no weight as labels
+    usual_foreground: PositiveFloat | None = None  # evens out pseudo-boxes with more or fewer
     first_head_weight: NonNegativeFloat = 1.0
     ramp: Ramp = Ramp()
     score_weight: NonNegativeFloat = 1.0  # of each head in the mean that gives detection scores
@@ -154,6 +163,7 @@ class TrainSettings(Settings):
     scales: Scales = FIVE_SCALES
     flip: bool = True
     max_proposals: PositiveInt = 4096
+    drawn_proposals: PositiveInt | None = None  # so many of those, at random; null: all
     optimiser: Literal["sgd", "adamw"] = "sgd"
     lr: PositiveFloat = 5e-4  # on the mean loss of an update's images
     momentum: Annotated[float, Field(gt=0, lt=1)] = 0.9
@@ -162,6 +172,7 @@ class TrainSettings(Settings):
     bias_lr_factor: PositiveFloat = 2.0
     warmup_steps: NonNegativeInt = 500
     warmup_from: Fraction = 1 / 3
+    lr_decay: Literal["drops", "cosine"] = "drops"
     lr_drop_epochs: tuple[PositiveFloat, ...] = (9, 12, 15)
     lr_drop_factor: Fraction = 0.1
     checkpoint_every: PositiveInt = 5000
@@ -173,6 +184,8 @@ class TestSettings(Settings):
     flip: bool = True
     min_score: Fraction = 1e-5
     nms_iou: Fraction = 0.3
+    merge_iou: Annotated[float, Field(gt=0, lt=1)] | None = None  # average boxes this alike
+    part_discount: Fraction = 0.0  # of the score of a detection inside a better one of its class
     max_detections: PositiveInt = 100
     corloc: bool = True  # also go through the training split, for CorLoc
 
@@ -187,10 +200,18 @@ class Config(Settings):
     proposals: ProposalSettings = ProposalSettings()
     views: ViewSettings = ViewSettings()
     model: ModelSettings = ModelSettings()
+    wsddn_weight: NonNegativeFloat = 1.0  # of its image loss
     patches: PatchSettings | None = None
+    cell_votes: CellVoteSettings | None = None
     stages: dict[str, Stage] = Field(default={})  # after WSDDN, in order; null drops one
     train: TrainSettings = TrainSettings()
     test: TestSettings = TestSettings()
+
+    @property
+    def map_stage(self) -> str | None:
+        """The name of the first stage that patch maps label."""
+        names = [name for name, own in self.stages.items() if isinstance(own.labeller, PatchMaps)]
+        return names[0] if names else None
 
     @field_validator("stages", mode="before")
     @classmethod
@@ -201,7 +222,8 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _maps_have_their_classifier(self) -> Self:
-        labellers = [stage.labeller for stage in self.stages.values()]
-        if self.patches is None and any(isinstance(each, PatchMaps) for each in labellers):
+        if self.cell_votes and not self.map_stage:
+            raise ValueError("cell_votes learn from a patch_maps labeller: set cell_votes=null")
+        if self.map_stage and not self.patches:
             raise ValueError("the patch_maps labeller needs the patch classifier: set patches={}")
         return self

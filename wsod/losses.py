@@ -1,13 +1,15 @@
-"""The papers' losses, which give a value per image, [B], and the patch classifier's. Float32."""
+"""The papers' losses, which give a value per image, [B], and the cell heads'. Float32."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from wsod.ops import encode_offsets
-from wsod.structures import Patches, Targets
+from wsod.ops.boxes import paired_iou
+from wsod.structures import CellTargets, CellVotes, Patches, Targets
 
 SCORE_MARGIN = 1e-6  # image scores are kept this far from 0 and 1
+BOX_VOTE_WEIGHT = 4
 
 
 def image_loss(scores: Tensor, present: Tensor) -> Tensor:
@@ -55,6 +57,13 @@ def patch_loss(patches: Patches, present: Tensor, top_share: float, border_weigh
     cells = patches.log_probs[..., :-1]
     rim = torch.cat([cells[0], cells[-1], cells[:, 0], cells[:, -1]])
     return tag_loss - border_weight * (_log_not(rim).mean(dim=0) * present).sum()
+
+
+def vote_loss(votes: CellVotes, targets: CellTargets) -> Tensor:
+    """One image's: cross-entropy for every cell, and one minus the IoU for those on objects."""
+    wrong_class = -votes.log_probs.gather(1, targets.labels[:, None])[:, 0]
+    wrong_box = (1 - paired_iou(votes.boxes, targets.boxes)) * targets.foreground
+    return (targets.weights * (wrong_class + BOX_VOTE_WEIGHT * wrong_box)).sum()
 
 
 def image_log_odds(patches: Patches, top_share: float) -> Tensor:

@@ -25,6 +25,15 @@ class Patches:
 
 
 @dataclass(frozen=True)
+class CellVotes:
+    """What each of a view's cells, in reading order, says about the object that it is part of."""
+
+    boxes: Tensor  # [cells, 4], in the view's pixels
+    log_probs: Tensor  # [cells, C + 1]
+    stride: int
+
+
+@dataclass(frozen=True)
 class Batch:
     """Views of images with their proposals and tags. It has no true boxes."""
 
@@ -80,6 +89,7 @@ class Outputs:
     wsddn: Tensor  # [B, R, C]; zero at padding; the sum over R is the image's score
     stages: dict[str, StageOutputs]
     patches: list[Patches] = field(default_factory=list)  # B, if there is a patch classifier
+    votes: list[CellVotes] = field(default_factory=list)  # B, if the cells vote
 
 
 @dataclass(frozen=True)
@@ -89,6 +99,7 @@ class PseudoBoxes:
     boxes: Tensor  # [B, K, M, 4]
     scores: Tensor  # [B, K, M], which become loss weights
     valid: Tensor  # bool [B, K, M]
+    masks: list[Tensor] = field(default_factory=list)  # B of bool [K, h, w], if cells were cut out
 
 
 @dataclass(frozen=True)
@@ -101,3 +112,13 @@ class Targets:
     boxes: Tensor  # [B, R, 4], a foreground proposal's pseudo-box; for background, the proposal
     nearest: Tensor  # int64 [B, R], the place of the pseudo-box that a proposal overlaps most
     places: int  # K * M
+
+
+@dataclass(frozen=True)
+class CellTargets:
+    """How each of a view's cells should vote."""
+
+    labels: Tensor  # int64 [cells]
+    foreground: Tensor  # bool [cells]
+    weights: Tensor  # [cells]
+    boxes: Tensor  # [cells, 4]; meaningless for background

@@ -1,6 +1,10 @@
+# SLV on a frozen DINOv2's cached features, for a CPU. Patch maps give the first pseudo-boxes.
+# The settings were chosen by training on VOC 2007 train and scoring on val; none is per class.
 data:
   root: data/VOCdevkit
   year: 2007
+  train_split: trainval
+  test_split: test
 
 views:
   merge_cell: 0
@@ -8,26 +12,48 @@ views:
 model:
   backbone: vit_small_patch14_dinov2.lvd142m
   frozen_blocks: all
-  roi_head: {method: grid}
+  roi_head: {method: grid, dropout: 0.35}
 
-patches: {narrowing: 0.05}
+wsddn_weight: 0
+patches: {top_share: 0.03}
+cell_votes: {dropout: 0.3}
 
 stages:
   seed:
     labeller: {method: patch_maps}
     regress: true
     ignore_iou: 0
-    ramp: {start: 0.02, end: 0.06}
+    usual_foreground: 20
+    ramp: {start: 0.01, end: 0.03}
+  refine:
+    labeller: {method: peaks}
+    taught_by: detections
+    regress: true
+    ignore_iou: 0
+    usual_foreground: 20
+    ramp: {start: 0.15, end: 0.2}
+  slv:
+    labeller: {method: voting, min_score: 0.05, threshold: 0.4}
+    taught_by: detections
+    regress: true
+    ignore_iou: 0
+    usual_foreground: 20
+    ramp: {start: 0.2, end: 0.3}
 
 train:
-  epochs: 2
+  epochs: 4
   images_per_update: 4
   scales: [448]
+  drawn_proposals: 512
   optimiser: adamw
-  lr: 2.0e-3
+  lr: 3.0e-3
   weight_decay: 0.05
   warmup_steps: 100
-  lr_drop_epochs: [1.6]
+  lr_decay: cosine
+  checkpoint_every: 2000
 
 test:
   scales: [448]
+  nms_iou: 0.4
+  merge_iou: 0.6
+  part_discount: 0.5

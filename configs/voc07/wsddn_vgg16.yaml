@@ -18,7 +18,7 @@ train:
   lr: 5.0e-4
   # Ours. With torchvision's weights and one rate for all layers, WSDDN settles on small parts.
   # The evidence is in docs/results.md.
-  lr_factors: {body: 4, fc6: 12, fc7: 4}
+  lr_factors: {body: 4, fc6: 7, fc7: 4}
   weight_decay: 5.0e-4
   lr_drop_epochs: [9, 12, 15]
 

@@ -35,6 +35,9 @@ class TrainingBatches(Dataset[Batch]):
             flip, index = divmod(int(order[place]), len(self.data.images))
             image, proposals = self.source.image(index), self.source.proposals(index)
             proposals = proposals[: train.max_proposals]
+            if train.drawn_proposals:
+                random = np.random.default_rng([seed, epoch, place + 1])
+                proposals = proposals[random.permutation(len(proposals))[: train.drawn_proposals]]
             views.append(make_view(image, proposals, scales[place], bool(flip), self.config.views))
             images.append(self.data.images[index])
         tags, ids = [image.tags for image in images], [image.id for image in images]

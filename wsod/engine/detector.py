@@ -16,19 +16,19 @@ from wsod.data.images import read_image
 from wsod.engine.checkpoint import Checkpoint
 from wsod.engine.device import pick_device, pick_dtype
 from wsod.engine.features import FrozenBackbone
+from wsod.engine.scoring import combine_heads
 from wsod.errors import UserError
-from wsod.losses import image_log_odds
 from wsod.models import Network
 from wsod.models.layers import cast_products
 from wsod.ops import decode_offsets
-from wsod.ops.nms import best_detections
-from wsod.structures import Outputs
+from wsod.ops.nms import best_detections, insideness, merged_boxes
+from wsod.structures import Batch
 
 # The settings that may differ from those of training.
 FREE_AT_TEST = (
     *("output_dir", "cache_dir", "device", "precision"),
     *("data.root", "data.year", "data.*_split", "data.workers"),
-    *("proposals.*", "views.*", "stages.*.score_weight", "patches.score_power", "test.*"),
+    *("proposals.*", "views.*", "stages.*.score_weight", "*.score_power", "test.*"),
 )
 
 
@@ -85,7 +85,7 @@ class Detector:
         per_view = [
             view[next(merged_into)]
             for batch in views.batches
-            for view in self._combine_heads(self.network(batch.to(self.device), self.dtype))
+            for view in self._views(batch.to(self.device))
         ]
         rows = torch.stack(per_view)  # [V, R, 4 + C]
         if self.config.test.flip:
@@ -103,22 +103,14 @@ class Detector:
         rows, labels = best_detections(
             boxes, scores, test.min_score, test.nms_iou, test.max_detections
         )
-        chosen = boxes[rows], labels, scores[rows, labels]
+        found, found_scores = boxes[rows], scores[rows, labels]
+        if test.merge_iou is not None:
+            found = merged_boxes(found, boxes, scores.T[labels], test.merge_iou)
+        if test.part_discount:
+            found_scores = found_scores * (1 - test.part_discount * insideness(found, labels) ** 2)
+        order = found_scores.argsort(descending=True, stable=True)
+        chosen = found[order], labels[order], found_scores[order]
         return Prediction(*(values.cpu().numpy() for values in chosen))
 
-    def _combine_heads(self, outputs: Outputs) -> Tensor:
-        """Mean offsets, then mean scores: [B, R, 4 + C]. WSDDN scores if no later head does."""
-        weighted, total_weight, offsets = [], 0.0, []
-        for name, stage in self.config.stages.items():
-            said = outputs.stages[name]
-            if said.log_probs is not None:
-                weighted.append(said.log_probs[..., :-1].exp() * stage.score_weight)
-                total_weight += stage.heads * stage.score_weight
-            if said.offsets is not None:
-                offsets.append(said.offsets)
-        scores = torch.cat(weighted).sum(dim=0) / total_weight if total_weight else outputs.wsddn
-        if patches := self.config.patches:
-            odds = torch.stack([image_log_odds(own, patches.top_share) for own in outputs.patches])
-            scores = scores * odds.sigmoid()[:, None] ** patches.score_power
-        offsets = offsets or [scores.new_zeros((1, *scores.shape[:2], 4))]
-        return torch.cat([torch.cat(offsets).mean(dim=0), scores], dim=2)
+    def _views(self, batch: Batch) -> Tensor:
+        return combine_heads(self.config, batch, self.network(batch, self.dtype))

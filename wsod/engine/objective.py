@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 
 from wsod.config import Config
+from wsod.engine.scoring import support
 from wsod.labelling import assign
-from wsod.losses import cluster_loss, image_loss, offset_loss, patch_loss, proposal_loss
+from wsod.labelling.cell_assignment import assign_cells
+from wsod.losses import cluster_loss, image_loss, offset_loss, patch_loss, proposal_loss, vote_loss
 from wsod.ops import decode_offsets
 from wsod.structures import Batch, Outputs, PseudoBoxes, Targets
 
@@ -27,26 +29,37 @@ class Supervision:
 def label_stages(config: Config, batch: Batch, outputs: Outputs) -> dict[str, Supervision]:
     labels = {}
     batch = replace(batch, patches=outputs.patches)
-    teacher, teacher_offsets = _of_tags(outputs.wsddn, batch), batch.boxes * 0
+    teacher, teacher_offsets = _of_tags(outputs.wsddn, batch), None
     for name, stage in config.stages.items():
         said, heads = outputs.stages[name], batch.repeat(stage.heads)
-        teachers, offsets = teacher, teacher_offsets.repeat(stage.heads, 1, 1)
+        seen, teachers = heads, teacher
         if said.log_probs is not None:
             scores = _of_tags(said.log_probs, batch).exp() * batch.valid[:, None]
             teachers = torch.cat([teacher, *scores[:-1]])
             teacher = scores.mean(dim=0)
-        if said.offsets is not None:
-            offsets = torch.cat([teacher_offsets, *said.offsets[:-1]])
-            teacher_offsets = said.offsets.mean(dim=0)
-        seen = heads
-        if stage.moved_boxes:
-            seen = replace(heads, boxes=decode_offsets(heads.boxes, offsets, config.model.offset_scales))
+        if stage.taught_by == "detections":
+            seen = _moved(config, heads, teacher_offsets, said.offsets)
+            if config.cell_votes:
+                shares = _of_tags(support(seen.boxes, outputs.votes * stage.heads), heads)
+                teachers = teachers * shares**config.cell_votes.score_power
+        teacher_offsets = said.offsets
+
         pseudo = stage.labeller(seen, teachers)
-        targets = assign(
-            heads, pseudo, stage.foreground_iou, stage.ignore_iou, stage.negative_weight
+        rules = stage.foreground_iou, stage.ignore_iou, stage.negative_weight
+        labels[name] = Supervision(
+            heads, pseudo, assign(heads, pseudo, *rules, stage.usual_foreground)
         )
-        labels[name] = Supervision(heads, pseudo, targets)
     return labels
+
+
+def _moved(config: Config, heads: Batch, before: Tensor | None, own: Tensor | None) -> Batch:
+    """Each head's proposals moved by its teacher: the stage `before`, or the head before it."""
+    offsets = torch.zeros_like(heads.boxes)
+    if before is not None:
+        offsets[: before.shape[1]] = before.mean(dim=0)
+    if own is not None:
+        offsets[own.shape[1] :] = own[:-1].flatten(0, 1)
+    return replace(heads, boxes=decode_offsets(heads.boxes, offsets, config.model.offset_scales))
 
 
 def _of_tags(scores: Tensor, batch: Batch) -> Tensor:
@@ -64,8 +77,8 @@ def total_loss(
     """
     classes = torch.arange(len(batch.classes), device=batch.tags.device)
     present = ((batch.tags[..., None] == classes) & batch.tag_valid[..., None]).any(dim=1)
-    total = image_loss(outputs.wsddn, present).mean()
-    terms = {"image": total}
+    terms = {"image": image_loss(outputs.wsddn, present).mean()}
+    total = config.wsddn_weight * terms["image"]
     if patches := config.patches:
         narrowed = min(progress / patches.narrowing, 1) if patches.narrowing else 1
         share = patches.top_share ** (0.3 + 0.7 * narrowed)
@@ -73,6 +86,10 @@ def total_loss(
         losses = [patch_loss(own, tags, share, patches.border_weight) for own, tags in per_view]
         terms["patches"] = torch.stack(losses).mean()
         total = total + terms["patches"]
+    if config.cell_votes and config.map_stage:
+        terms["cell_votes"] = _mean_vote_loss(batch, outputs, labels[config.map_stage].pseudo)
+        ramp = config.stages[config.map_stage].ramp
+        total = total.add(terms["cell_votes"], alpha=ramp.weight(progress))
 
     for name, stage in config.stages.items():
         said, heads, targets = outputs.stages[name], labels[name].batch, labels[name].targets
@@ -91,3 +108,11 @@ def total_loss(
                 loss = loss + (stage.first_head_weight - 1) * per_head[0]
             total = total.add(loss, alpha=stage.ramp.weight(progress))
     return total, terms
+
+
+def _mean_vote_loss(batch: Batch, outputs: Outputs, pseudo: PseudoBoxes) -> Tensor:
+    losses = []
+    for image, votes in enumerate(outputs.votes):
+        own = pseudo.masks[image], pseudo.boxes[image], pseudo.valid[image], batch.tags[image]
+        losses.append(vote_loss(votes, assign_cells(*own, len(batch.classes), votes.stride)))
+    return torch.stack(losses).mean()

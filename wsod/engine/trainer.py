@@ -49,8 +49,11 @@ class Trainer:
 
     def learning_rate(self, step: int) -> float:
         train = self.config.train
-        drops = sum(step >= epoch * self.steps_per_epoch for epoch in train.lr_drop_epochs)
-        rate = train.lr * train.lr_drop_factor**drops
+        if train.lr_decay == "cosine":
+            rate = train.lr * (1 + math.cos(math.pi * step / self.total_steps)) / 2
+        else:
+            drops = sum(step >= epoch * self.steps_per_epoch for epoch in train.lr_drop_epochs)
+            rate = train.lr * train.lr_drop_factor**drops
         if step < train.warmup_steps:
             rate *= train.warmup_from + (1 - train.warmup_from) * step / train.warmup_steps
         return rate

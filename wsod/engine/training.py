@@ -108,7 +108,8 @@ def _check_settings(config: Config, data: TaggedSet) -> None:
         raise UserError(
             f"WSDDN learns by telling classes apart, so it needs two or more: {data.classes}"
         )
-    if any(epoch >= config.train.epochs for epoch in config.train.lr_drop_epochs):
+    drops = config.train.lr_drop_epochs if config.train.lr_decay == "drops" else ()
+    if any(epoch >= config.train.epochs for epoch in drops):
         logger.warning("train.lr_drop_epochs has drops that train.epochs does not reach")
     for stage in config.stages.values():
         if isinstance(stage.labeller, Voting):

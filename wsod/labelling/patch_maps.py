@@ -4,7 +4,7 @@ from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from wsod.ops import region_boxes
@@ -19,16 +19,24 @@ class PatchMaps(Settings):
 
     method: Literal["patch_maps"] = "patch_maps"
     power: PositiveFloat = 3  # of the cosine between cells, along which scores spread
-    threshold: Fraction = 0.5  # a region is where the map is above this share of its peak
+    threshold: Fraction = 0.45  # a region is where the map is above this share of its peak
+    halo: NonNegativeFloat = 0.25  # cells, taken off each side: an object colours its neighbours
     max_regions: PositiveInt = 8
     min_area: Fraction = 0.1  # of a rectangle, as a share of that of the tag's largest region
 
     def __call__(self, batch: Batch, scores: Tensor) -> PseudoBoxes:
-        found = [self._boxes(*view) for view in zip(batch.patches, batch.tags, strict=True)]
-        boxes = torch.stack(found)
-        areas = (boxes[..., 2:] - boxes[..., :2]).prod(dim=3)
+        maps = [self.maps(*view) for view in zip(batch.patches, batch.tags, strict=True)]
+        boxes = torch.stack([self._boxes(own) for own in maps])
+        sides = boxes[..., 2:] - boxes[..., :2]
+        areas = sides.prod(dim=3)
         valid = (areas > self.min_area * areas[..., :1]) & batch.tag_valid[..., None]
-        return PseudoBoxes(boxes, valid.float(), valid)
+        halo = (sides / 4).clamp(max=self.halo)
+        boxes = (boxes + torch.cat([halo, -halo], dim=3)) * batch.patches[0].stride
+        masks = [
+            (own > self.threshold) & real[:, None, None]
+            for own, real in zip(maps, batch.tag_valid, strict=True)
+        ]
+        return PseudoBoxes(boxes, valid.float(), valid, masks)
 
     def maps(self, patches: Patches, tags: Tensor) -> Tensor:
         """[K, h, w], with a peak of 1: each cell's mean score among the cells like it."""
@@ -39,8 +47,7 @@ class PatchMaps(Settings):
         peaks = spread.amax(dim=1, keepdim=True).clamp(min=1e-12)
         return (spread / peaks).unflatten(1, patches.features.shape[:2])
 
-    def _boxes(self, patches: Patches, tags: Tensor) -> Tensor:
-        maps = self.maps(patches, tags)[None]
-        fine = F.interpolate(maps, scale_factor=UPSAMPLING, mode="bilinear")[0]
-        boxes, _ = region_boxes(fine > self.threshold, self.max_regions)
-        return boxes * (patches.stride / UPSAMPLING)
+    def _boxes(self, maps: Tensor) -> Tensor:
+        """[K, M, 4], in cells."""
+        fine = F.interpolate(maps[None], scale_factor=UPSAMPLING, mode="bilinear")[0]
+        return region_boxes(fine > self.threshold, self.max_regions)[0] / UPSAMPLING

@@ -15,20 +15,20 @@ class Peaks(Settings):
     """For each tag, the best proposal and those nearly as good that lie apart from better ones."""
 
     method: Literal["peaks"] = "peaks"
-    min_share: Fraction = 0.5  # of the tag's best score
-    max_iou: Fraction = 0.2
+    min_share: Fraction = 0.3  # of the tag's best score
+    max_iou: Fraction = 0.15
     max_boxes: PositiveInt = 6
 
     def __call__(self, batch: Batch, scores: Tensor) -> PseudoBoxes:
         good = scores >= self.min_share * scores.amax(dim=2, keepdim=True)
         left = scores.where(good & batch.valid[:, None] & batch.tag_valid[..., None], -1)
-        found_scores, found_boxes = [], []
+        found, found_boxes = [], []
         for _ in range(self.max_boxes):
             score, index = left.max(dim=2)
             box = take_boxes(batch.boxes, index)
             left = left.masked_fill(box_iou(box, batch.boxes) > self.max_iou, -1)
             left.scatter_(2, index[..., None], -1)
-            found_scores.append(score)
+            found.append(score >= 0)
             found_boxes.append(box)
-        top_scores = torch.stack(found_scores, dim=2)
-        return PseudoBoxes(torch.stack(found_boxes, dim=2), top_scores, valid=top_scores >= 0)
+        valid = torch.stack(found, dim=2)
+        return PseudoBoxes(torch.stack(found_boxes, dim=2), valid.float(), valid)

@@ -1,14 +1,13 @@
-"""Every head of every stage, as one matrix product, and the classifier of patches."""
+"""Every head of every stage, as one matrix product."""
 
 from collections.abc import Mapping
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from wsod.config import Stage
-from wsod.structures import Batch, Outputs, Patches, StageOutputs
+from wsod.structures import Batch, Outputs, StageOutputs
 
 
 class Heads(nn.Module):
@@ -48,21 +47,6 @@ class Heads(nn.Module):
                 _by_head(offsets, stage.heads) if stage.regress else None,
             )
         return Outputs(wsddn, stages)
-
-
-class PatchClassifier(nn.Module):
-    """A linear softmax over the classes and the background, for each cell of a feature map."""
-
-    def __init__(self, channels: int, classes: int, stride: int) -> None:
-        super().__init__()
-        self.stride = stride
-        self.linear = nn.Linear(channels, classes)
-        nn.init.zeros_(self.linear.weight)
-        nn.init.constant_(self.linear.bias, -4)
-
-    def forward(self, cells: Tensor) -> Patches:
-        logits = F.pad(self.linear(cells.float()), (0, 1))  # the background's is zero
-        return Patches(cells, logits.log_softmax(dim=2), self.stride)
 
 
 def _by_head(columns: Tensor, heads: int) -> Tensor:

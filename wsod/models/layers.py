@@ -28,6 +28,15 @@ class Standardiser(nn.Module):
         return (maps - self.mean[:, None, None]).div_(self.deviation[:, None, None])
 
 
+class ChannelDropout(nn.Dropout):
+    """Drops the same channels from all cells [..., channels], so that pooling cannot mend it."""
+
+    def forward(self, cells: Tensor) -> Tensor:
+        if not (self.training and self.p):
+            return cells
+        return cells * super().forward(cells.new_ones(cells.shape[-1]))
+
+
 def each_image(maps: Sequence[Tensor]) -> list[Tensor]:
     """Stacks [images, channels, H, W] -> each image's cells [H, W, channels]."""
     return [cells for stack in maps for cells in stack.permute(0, 2, 3, 1)]

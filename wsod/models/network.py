@@ -1,4 +1,4 @@
-"""The whole network: backbone, RoI head and heads and, if asked for, the patch classifier."""
+"""The whole network: backbone, RoI head and heads and, if asked for, the cell heads."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from wsod.config import Config, FcHeadSettings, ModelSettings
-from wsod.models.heads import Heads, PatchClassifier
+from wsod.models.cell_heads import CellVoter, PatchClassifier
+from wsod.models.heads import Heads
 from wsod.models.layers import Standardiser, each_image, joined
 from wsod.models.roi_heads import FcHead, GridHead
 from wsod.models.vgg import LAYOUTS, VggBody
@@ -31,6 +32,8 @@ class Network(nn.Module):
             self.roi_head = GridHead(settings.roi_head, channels, stride)
         self.heads = Heads(self.roi_head.width, classes, config.stages)
         self.patches = PatchClassifier(channels, classes, stride) if config.patches else None
+        votes = config.cell_votes
+        self.voter = CellVoter(votes, channels, classes, stride) if votes else None
         wants_standard = self.patches or isinstance(self.roi_head, GridHead)
         self.standardiser = Standardiser(channels) if wants_standard else None
 
@@ -41,12 +44,13 @@ class Network(nn.Module):
         """All before the heads runs in `dtype`. They stay float32, to keep scores apart."""
         with autocast(batch.boxes.device, dtype):
             maps = self.feature_maps(batch, dtype)
-            standard = [self.standardiser(one).to(dtype) for one in maps] if self.standardiser else []
+            standard = (
+                [self.standardiser(one).to(dtype) for one in maps] if self.standardiser else []
+            )
             features = self.roi_head(maps if isinstance(self.roi_head, FcHead) else standard, batch)
-        outputs = self.heads(features, batch)
-        if self.patches is None:
-            return outputs
-        return replace(outputs, patches=[self.patches(cells) for cells in each_image(standard)])
+            votes = list(map(self.voter, each_image(standard))) if self.voter else []
+        patches = list(map(self.patches, each_image(standard))) if self.patches else []
+        return replace(self.heads(features, batch), patches=patches, votes=votes)
 
     def feature_maps(self, batch: Batch, dtype: torch.dtype) -> list[Tensor]:
         """Neighbours of one size, such as a view and its mirror, go through the body as a stack.

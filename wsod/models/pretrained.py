@@ -42,16 +42,17 @@ def _load_timm(network: Network, settings: ModelSettings, path: Path | None) -> 
         if not (repository := model.pretrained_cfg.get("hf_hub_id")):
             raise UserError(f"timm has no weights for {settings.backbone}: set model.weights")
         with _downloading(repository, "model.weights=FILE"):
-            trained = create_timm_model(settings.backbone, pretrained=True)
+            tensors = create_timm_model(settings.backbone, pretrained=True).state_dict()
     else:
-        overlay = {"state_dict": _read(path), "custom_load": False}
-        try:
-            trained = create_timm_model(
-                settings.backbone, pretrained=True, pretrained_cfg_overlay=overlay
+        tensors = _read(path)
+    for name, values in model.state_dict().items():  # the file's classifier is of no use
+        if name in tensors and tensors[name].shape == values.shape:
+            values.copy_(tensors[name])
+        elif not name.endswith("num_batches_tracked"):
+            raise UserError(
+                f"{path} is not {settings.backbone} as timm names it: "
+                f"{name} is missing or has the wrong size"
             )
-        except (RuntimeError, KeyError, ValueError):
-            raise UserError(f"{path} is not {settings.backbone} as timm names it") from None
-    model.load_state_dict(trained.state_dict())
 
 
 def _load_vgg16(network: Network, settings: ModelSettings, path: Path | None) -> None:

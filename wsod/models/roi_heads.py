@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from wsod.config import FcHeadSettings, GridHeadSettings
-from wsod.models.layers import each_image, initialised, joined
+from wsod.models.layers import ChannelDropout, each_image, initialised, joined
 from wsod.ops import grid_average_pool, roi_max_pool
 from wsod.structures import Batch
 
@@ -52,10 +52,12 @@ class GridHead(nn.Module):
         self.lines, self.stride, self.width = settings.lines, stride, settings.width
         self.parts = [settings.box_channels, settings.grid_channels]
         pooled = settings.box_channels + settings.grid_channels * (len(self.lines) - 1) ** 2
-        self.project = nn.Linear(channels, sum(self.parts))
+        self.project = nn.Sequential(
+            nn.Linear(channels, self.width), nn.GELU(), nn.Linear(self.width, sum(self.parts))
+        )
         self.fc6 = nn.Linear(pooled + 2, settings.width)
         self.fc7 = nn.Linear(settings.width, settings.width)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = ChannelDropout(settings.dropout)
 
     def forward(self, maps: list[Tensor], batch: Batch) -> Tensor:
         rows = []

@@ -25,6 +25,22 @@ def take_boxes(boxes: Tensor, index: Tensor) -> Tensor:
     return taken.view(*index.shape, 4)
 
 
+def cell_centres(rows: int, columns: int, stride: int, device: torch.device) -> Tensor:
+    """x and y of each cell of a feature map, in reading order: [rows * columns, 2]."""
+    ys, xs = (torch.arange(0.5, count, device=device) * stride for count in (rows, columns))
+    return torch.stack(torch.meshgrid(xs, ys, indexing="xy"), dim=2).flatten(0, 1)
+
+
+def paired_iou(first: Tensor, second: Tensor) -> Tensor:
+    """[..., 4], [..., 4] -> [...]. Unlike `box_iou`, it has a gradient."""
+    near, far = first[..., :2].maximum(second[..., :2]), first[..., 2:].minimum(second[..., 2:])
+    shared, one, two = (
+        sides[..., 0] * sides[..., 1]
+        for sides in ((far - near).clamp(min=0), _sides(first), _sides(second))
+    )
+    return shared / (one + two - shared).clamp(min=1e-12)
+
+
 def encode_offsets(boxes: Tensor, targets: Tensor, scales: tuple[float, float]) -> Tensor:
     """The offsets dx, dy, log dw, log dh [..., 4] that move `boxes` onto `targets`.
 

@@ -1,7 +1,10 @@
 """From every proposal's scores to an image's few detections. For test time: it reads values."""
 
+import torch.nn.functional as F
 from torch import Tensor
 from torchvision.ops import batched_nms
+
+from wsod.ops.boxes import box_iou
 
 
 def best_detections(
@@ -22,3 +25,18 @@ def best_detections(
         if len(kept) == limit or depth >= candidates:
             return rows[kept], labels[kept]
         depth *= 3
+
+
+def merged_boxes(kept: Tensor, boxes: Tensor, scores: Tensor, min_iou: float) -> Tensor:
+    """Each kept box [D, 4] as the mean of the `boxes` [R, 4] like it, weighted by scores [D, R]."""
+    weights = scores * (box_iou(kept, boxes) > min_iou)
+    total = weights.sum(dim=1, keepdim=True)
+    return (weights / total @ boxes).where(total > 0, kept)
+
+
+def insideness(boxes: Tensor, labels: Tensor) -> Tensor:
+    """The most of each box that a better one of its class covers. boxes [D, 4], best first."""
+    near, far = boxes.chunk(2, dim=1)
+    shared = (far[:, None].minimum(far) - near[:, None].maximum(near)).clamp(min=0).prod(dim=2)
+    covered = (shared * (labels[:, None] == labels)).tril(-1)
+    return F.pad(covered, (0, 1)).amax(dim=1) / (far - near).prod(dim=1).clamp(min=1e-6)

@@ -1,0 +1,109 @@
+"""The cells' votes: their targets, their loss, and what they do to scores and teachers."""
+
+import math
+from dataclasses import replace
+
+import literal
+import numpy as np
+import pytest
+import torch
+from examples import CLASSES, random_batch, random_boxes
+
+from wsod.config_files import load_config
+from wsod.engine.objective import label_stages
+from wsod.engine.scoring import combine_heads, support
+from wsod.labelling import Peaks
+from wsod.labelling.cell_assignment import assign_cells
+from wsod.losses import image_log_odds, vote_loss
+from wsod.models import Network
+from wsod.ops import decode_offsets
+from wsod.structures import CellVotes
+
+ROWS, COLUMNS, STRIDE = 6, 8, 10
+
+
+def problem(seed):
+    random = np.random.default_rng(seed)
+    masks = random.random((2, ROWS, COLUMNS)) < 0.5
+    boxes = np.stack([random_boxes(random, 3, (60, 80)) for _ in range(2)])
+    valid, tags = [[True, True, False], [True, False, True]], [1, 3]
+    return [torch.tensor(part) for part in (masks, boxes, valid, tags)]
+
+
+def random_votes(seed):
+    random = np.random.default_rng(seed)
+    logits = torch.tensor(random.normal(size=(ROWS * COLUMNS, 5)), dtype=torch.float32)
+    boxes = torch.tensor(random_boxes(random, ROWS * COLUMNS, (60, 80)))
+    return CellVotes(boxes, logits.log_softmax(dim=1), STRIDE)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_loss_follows_its_description(device, seed):
+    (masks, boxes, valid, tags), votes = problem(seed), random_votes(seed)
+    cells = [(y, x) for y in range(ROWS) for x in range(COLUMNS)]
+
+    def holds(k, m, y, x):
+        x1, y1, x2, y2 = boxes[k, m] / STRIDE
+        return masks[k, y, x] and x1 <= x + 0.5 <= x2 and y1 <= y + 0.5 <= y2
+
+    expected = 0
+    for (y, x), box, log_probs in zip(cells, votes.boxes.tolist(), votes.log_probs, strict=True):
+        if owners := [(k, m) for k, m in valid.nonzero().tolist() if holds(k, m, y, x)]:
+            k, m = min(owners, key=lambda owner: math.prod(boxes[owner][2:] - boxes[owner][:2]))
+            size = sum(bool(holds(k, m, *cell)) for cell in cells)
+            wrong_box = 1 - literal.iou(box, boxes[k, m].tolist())
+            expected += (4 * wrong_box - log_probs[tags[k]]) / size**0.75
+        elif not masks[:, y, x].any():
+            expected -= 7 * log_probs[4] / len(cells)
+
+    targets = assign_cells(*(part.to(device) for part in (masks, boxes, valid, tags)), 4, STRIDE)
+    votes = CellVotes(votes.boxes.to(device), votes.log_probs.to(device), STRIDE)
+    assert targets.foreground.any()
+    assert vote_loss(votes, targets).item() == pytest.approx(float(expected), rel=1e-4)
+
+
+def test_support_follows_its_description():
+    votes = random_votes(0)
+    boxes = votes.boxes[:10] * torch.tensor([1, 1, 1.1, 1.2])
+    for box, found in zip(boxes.tolist(), support(boxes[None], [votes])[0], strict=True):
+        shares = [max(literal.iou(box, vote) - 0.3, 0) / 0.7 for vote in votes.boxes.tolist()]
+        cells = (box[2] - box[0]) * (box[3] - box[1]) / STRIDE**2
+        expected = torch.tensor(shares) @ votes.log_probs.exp()[:, :4] / (cells + 2)
+        torch.testing.assert_close(found, expected.clamp(max=1))
+
+
+def recipe(*overrides):
+    """The frozen recipe's heads on a small backbone, with offsets large enough to matter."""
+    config = load_config("voc07/slv_dinov2s", ["model.backbone=vgg_tiny", *overrides])
+    torch.manual_seed(0)
+    network, batch = Network(config, len(CLASSES)).eval(), random_batch(0)
+    network.heads.linear.weight.detach().normal_(std=1)
+    return config, batch, network(batch)
+
+
+def test_detections_teach_on_moved_boxes_with_their_support():
+    config, batch, outputs = recipe("stages.refine.heads=2")
+    labels = label_stages(config, batch, outputs)["refine"]
+    for head, teacher in enumerate([outputs.stages["seed"], outputs.stages["refine"]]):
+        moved = decode_offsets(batch.boxes, teacher.offsets[0], (10, 5)).detach()
+        scores = teacher.log_probs[0, ..., :4].exp() * support(moved, outputs.votes).sqrt()
+        of_tags = torch.stack([own.T[tags] for own, tags in zip(scores, batch.tags, strict=True)])
+        expected = Peaks()(replace(batch, boxes=moved), of_tags)
+        own = slice(2 * head, 2 * head + 2)
+        assert not torch.allclose(moved, batch.boxes, atol=0.1)
+        assert torch.equal(labels.pseudo.valid[own], expected.valid)
+        torch.testing.assert_close(
+            labels.pseudo.boxes[own][expected.valid], expected.boxes[expected.valid]
+        )
+
+
+def test_scores_are_multiplied_by_the_images_score_and_the_support():
+    config, batch, outputs = recipe("patches.score_power=1", "cell_votes.score_power=2")
+    bare = config.model_copy(update={"patches": None, "cell_votes": None})
+    offsets, scores = combine_heads(bare, batch, outputs).split(4, dim=2)
+    image = torch.stack([image_log_odds(own, 0.03).sigmoid() for own in outputs.patches])
+    shares = support(decode_offsets(batch.boxes, offsets, (10, 5)), outputs.votes)
+    expected = scores * image[:, None] * shares**2
+    assert expected.any()
+    found = combine_heads(config, batch, outputs)[..., 4:]
+    torch.testing.assert_close(found, expected, atol=1e-12, rtol=1e-4)

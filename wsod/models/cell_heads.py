@@ -1,0 +1,45 @@
+"""Heads that speak for each cell of a feature map [h, w, channels], and not for proposals."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from wsod.config import CellVoteSettings
+from wsod.models.layers import ChannelDropout
+from wsod.ops.boxes import MAX_LOG_GROWTH, cell_centres
+from wsod.structures import CellVotes, Patches
+
+
+class PatchClassifier(nn.Module):
+    """A linear softmax over the classes and the background."""
+
+    def __init__(self, channels: int, classes: int, stride: int) -> None:
+        super().__init__()
+        self.stride = stride
+        self.linear = nn.Linear(channels, classes)
+        nn.init.zeros_(self.linear.weight)
+        nn.init.constant_(self.linear.bias, -4)
+
+    def forward(self, cells: Tensor) -> Patches:
+        logits = F.pad(self.linear(cells.float()), (0, 1))  # the background's is zero
+        return Patches(cells, logits.log_softmax(dim=2), self.stride)
+
+
+class CellVoter(nn.Module):
+    """From its own features alone, each cell names the class and the box of its object."""
+
+    def __init__(self, settings: CellVoteSettings, channels: int, classes: int, stride: int):
+        super().__init__()
+        self.stride, width = stride, settings.width
+        self.layers = nn.Sequential(
+            ChannelDropout(settings.dropout),
+            *(nn.Linear(channels, width), nn.GELU(), nn.Linear(width, width), nn.GELU()),
+            nn.Linear(width, 4 + classes + 1),
+        )
+
+    def forward(self, cells: Tensor) -> CellVotes:
+        said = self.layers(cells.flatten(0, 1)).float()
+        reach = (said[:, :4].clamp(max=MAX_LOG_GROWTH) + 1).exp() * self.stride
+        centres = cell_centres(cells.shape[0], cells.shape[1], self.stride, cells.device)
+        boxes = torch.cat([centres - reach[:, :2], centres + reach[:, 2:]], dim=1)
+        return CellVotes(boxes, said[:, 4:].log_softmax(dim=1), self.stride)
