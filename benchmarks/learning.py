@@ -25,6 +25,8 @@ from wsod.losses import SCORE_MARGIN
 from wsod.models import Network
 from wsod.models.pretrained import load_pretrained
 
+TAGGED_SPLIT = "tagged"
+
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.learning", description=__doc__)
@@ -39,7 +41,7 @@ def main() -> None:
     config = load_config(Path(__file__).with_suffix(".yaml"), places)
     link_subset(args.data, config)
     trained = Detector.load(train(config), [f"precision={config.precision}", *places])
-    split, classes = VocSplit(config.data.root, config.data.train_split), trained.classes
+    split, classes = VocSplit(config.data.root, TAGGED_SPLIT), trained.classes
 
     torch.manual_seed(config.seed)
     network = Network(config, len(classes))
@@ -61,12 +63,18 @@ def main() -> None:
 
 
 def link_subset(voc: Path, config: Config) -> None:
-    """A VOC folder of links, whose split lists only the images tagged with the config's classes."""
+    """A VOC folder of links: the images of train with the config's classes, and some without.
+
+    If every image has one tag, the whole image explains it as well as any box, and WSDDN ends there.
+    """
     lists = config.data.root / "ImageSets/Main"
     lists.mkdir(parents=True, exist_ok=True)
     split = VocSplit(voc, "train", 2007)
-    ids = [image.id for image in split.tagged(config.data.classes).images if image.tags]
-    (lists / f"{config.data.train_split}.txt").write_text("\n".join(ids) + "\n")
+    images = split.tagged(config.data.classes).images
+    tagged = [image.id for image in images if image.tags]
+    negatives = [image.id for image in images if not image.tags][: len(tagged) // 2]
+    for name, ids in [(TAGGED_SPLIT, tagged), (config.data.train_split, tagged + negatives)]:
+        (lists / f"{name}.txt").write_text("\n".join(ids) + "\n")
     for part in ("JPEGImages", "Annotations"):
         if not (config.data.root / part).exists():
             (config.data.root / part).symlink_to(split.folder.absolute() / part)

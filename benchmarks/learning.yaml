@@ -17,9 +17,9 @@ stages:
       class_thresholds: {}
 
 train:
-  epochs: 2.5
+  epochs: 1.3
   scales: [320, 400, 480]
-  lr_drop_epochs: [1.25, 1.67, 2.08]  # the same shares of the schedule
+  lr_drop_epochs: [0.95]
 
 test:
   scales: [400]

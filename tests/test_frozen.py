@@ -163,6 +163,14 @@ def test_a_frozen_run_resumes_to_the_same_bits(tmp_path, images):
     assert all(torch.equal(whole[name], broken[name]) for name in whole)
 
 
+def test_the_patch_classifier_stops_learning_and_the_rest_goes_on(tmp_path, images):
+    early = train(tmp_path, "run", "patches.steps=2", "train.max_steps=2")
+    late = train(tmp_path, "run", "patches.steps=2", "train.max_steps=4")
+    patches, heads = "network.patches.linear.weight", "network.heads.linear.weight"
+    assert early[patches].any() and torch.equal(early[patches], late[patches])
+    assert not torch.equal(early[heads], late[heads])
+
+
 def test_the_standardiser_is_fitted_to_the_training_images(tmp_path, images):
     saved = train(tmp_path, "run")
     source = cache(images[3:])

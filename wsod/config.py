@@ -92,9 +92,13 @@ class PatchSettings(Settings):
     """A classifier of the feature map's cells, trained from the tags."""
 
     top_share: Annotated[float, Field(gt=0, le=1)] = 0.03  # of the cells, which score for the image
-    narrowing: Fraction = 0.03  # the share of the schedule over which that falls from all cells
-    border_weight: NonNegativeFloat = 1.5  # of the belief that the image's rim is background
+    steps: PositiveInt = 1200  # then it is fixed: trained for longer, it narrows to faces
+    border_weight: NonNegativeFloat = 1.0  # of the belief that the image's rim is background
     score_power: NonNegativeFloat = 0.5  # detections are multiplied by the image's score to this
+
+    def share_at(self, step: int) -> float:
+        """The top share starts wide: the best cells of an untrained classifier are arbitrary."""
+        return self.top_share ** min(0.3 + 7 * step / self.steps, 1)
 
 
 class CellVoteSettings(Settings):

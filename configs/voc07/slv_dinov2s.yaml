@@ -12,10 +12,10 @@ views:
 model:
   backbone: vit_small_patch14_dinov2.lvd142m
   frozen_blocks: all
-  roi_head: {method: grid, dropout: 0.35}
+  roi_head: {method: grid, dropout: 0.3}
 
 wsddn_weight: 0
-patches: {top_share: 0.03}
+patches: {steps: 1200}
 cell_votes: {dropout: 0.3}
 
 stages:
@@ -24,7 +24,7 @@ stages:
     regress: true
     ignore_iou: 0
     usual_foreground: 20
-    ramp: {start: 0.01, end: 0.03}
+    ramp: {start: 0.02, end: 0.04}
   refine:
     labeller: {method: peaks}
     taught_by: detections
@@ -41,7 +41,7 @@ stages:
     ramp: {start: 0.2, end: 0.3}
 
 train:
-  epochs: 4
+  epochs: 3
   images_per_update: 4
   scales: [448]
   drawn_proposals: 512

@@ -69,19 +69,23 @@ def _of_tags(scores: Tensor, batch: Batch) -> Tensor:
 
 
 def total_loss(
-    config: Config, batch: Batch, outputs: Outputs, labels: dict[str, Supervision], progress: float
+    config: Config,
+    batch: Batch,
+    outputs: Outputs,
+    labels: dict[str, Supervision],
+    progress: float,
+    step: int | None = None,
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """Eq. 6 as a mean over images, and its unweighted terms by name, each with a value per head.
 
-    `progress` is the share of the schedule that has passed.
+    `progress` is the share of the schedule that has passed, and `step` the number of updates.
     """
     classes = torch.arange(len(batch.classes), device=batch.tags.device)
     present = ((batch.tags[..., None] == classes) & batch.tag_valid[..., None]).any(dim=1)
     terms = {"image": image_loss(outputs.wsddn, present).mean()}
     total = config.wsddn_weight * terms["image"]
     if patches := config.patches:
-        narrowed = min(progress / patches.narrowing, 1) if patches.narrowing else 1
-        share = patches.top_share ** (0.3 + 0.7 * narrowed)
+        share = patches.top_share if step is None else patches.share_at(step)
         per_view = zip(outputs.patches, present, strict=True)
         losses = [patch_loss(own, tags, share, patches.border_weight) for own, tags in per_view]
         terms["patches"] = torch.stack(losses).mean()

@@ -11,7 +11,10 @@ from wsod.errors import UserError
 
 
 def make_optimiser(network: nn.Module, train: TrainSettings, fused: bool) -> torch.optim.Optimizer:
-    """Each group's rate is to be the schedule's times its `lr_factor`."""
+    """Each group's rate is to be the schedule's times its `lr_factor`.
+
+    `patches` marks the patch classifier's groups, whose schedule ends early.
+    """
     parts = {part for name, _ in network.named_modules() for part in name.split(".")}
     if unknown := train.lr_factors.keys() - parts:
         raise UserError(
@@ -23,13 +26,13 @@ def make_optimiser(network: nn.Module, train: TrainSettings, fused: bool) -> tor
     members = defaultdict(list)
     for name, parameter in trained.items():
         factor = prod(train.lr_factors.get(part, 1.0) for part in name.split("."))
+        decay = train.weight_decay / max(factor, 1)  # a part that learns faster shrinks no faster
         if parameter.ndim == 1:
-            members[factor * train.bias_lr_factor, 0.0].append(parameter)
-        else:  # a part that learns faster shrinks no faster
-            members[factor, train.weight_decay / max(factor, 1)].append(parameter)
+            factor, decay = factor * train.bias_lr_factor, 0.0
+        members[factor, decay, name.startswith("patches.")].append(parameter)
     groups = [
-        {"params": parameters, "lr_factor": factor, "weight_decay": decay}
-        for (factor, decay), parameters in members.items()
+        {"params": parameters, "lr_factor": factor, "weight_decay": decay, "patches": patches}
+        for (factor, decay, patches), parameters in members.items()
     ]
 
     if train.optimiser == "adamw":

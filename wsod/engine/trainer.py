@@ -31,10 +31,13 @@ class Trainer:
         """
         for group in self.optimiser.param_groups:
             group["lr"] = self.learning_rate(step) * group["lr_factor"]
+            if group["patches"] and (patches := self.config.patches):
+                group["lr"] *= min(max(2 - 2 * step / patches.steps, 0), 1)
         batch = batch.to(self.device)
         outputs = self.network(batch, self.dtype)
         labels = label_stages(self.config, batch, outputs)
-        total, terms = total_loss(self.config, batch, outputs, labels, step / self.total_steps)
+        progress = step / self.total_steps
+        total, terms = total_loss(self.config, batch, outputs, labels, progress, step)
         self.scaler.scale(total).backward()
         self.scaler.step(self.optimiser)
         self.scaler.update()
