@@ -162,7 +162,10 @@ class Stage(Settings):
 
 class TrainSettings(Settings):
     epochs: PositiveFloat = 18  # an epoch shows each image once and, with `flip`, its mirror once
+    epochs_at: PositiveInt | None = None  # images; other sizes get steps by the square root
     max_steps: PositiveInt | None = None  # stop here; the schedule stays that of `epochs`
+    start_from: AbsolutePath | None = None  # a run whose weights to take; added stages start fresh
+    only_stage: str | None = None  # all but this stage's heads stays as it starts
     images_per_update: PositiveInt = 2
     scales: Scales = FIVE_SCALES
     flip: bool = True
@@ -230,4 +233,13 @@ class Config(Settings):
             raise ValueError("cell_votes learn from a patch_maps labeller: set cell_votes=null")
         if self.map_stage and not self.patches:
             raise ValueError("the patch_maps labeller needs the patch classifier: set patches={}")
+        return self
+
+    @model_validator(mode="after")
+    def _only_stage_has_a_base(self) -> Self:
+        only = self.train.only_stage
+        if only is not None and only not in self.stages:
+            raise ValueError(f"train.only_stage: {only} is none of {', '.join(self.stages)}")
+        if only is not None and not self.train.start_from:
+            raise ValueError("train.only_stage needs a trained base: set train.start_from=RUN")
         return self

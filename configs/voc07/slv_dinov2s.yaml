@@ -1,18 +1,6 @@
 # SLV on a frozen DINOv2's cached features, for a CPU. Patch maps give the first pseudo-boxes.
 # The settings were chosen by training on VOC 2007 train and scoring on val; none is per class.
-data:
-  root: data/VOCdevkit
-  year: 2007
-  train_split: trainval
-  test_split: test
-
-views:
-  merge_cell: 0
-
-model:
-  backbone: vit_small_patch14_dinov2.lvd142m
-  frozen_blocks: all
-  roi_head: {method: grid, dropout: 0.3}
+base: voc07/wsddn_dinov2s
 
 wsddn_weight: 0
 patches: {steps: 1200}
@@ -41,19 +29,9 @@ stages:
     ramp: {start: 0.2, end: 0.3}
 
 train:
-  epochs: 3
-  images_per_update: 4
-  scales: [448]
-  drawn_proposals: 512
-  optimiser: adamw
   lr: 3.0e-3
-  weight_decay: 0.05
-  warmup_steps: 100
-  lr_decay: cosine
-  checkpoint_every: 2000
 
 test:
-  scales: [448]
   nms_iou: 0.4
   merge_iou: 0.6
   part_discount: 0.5

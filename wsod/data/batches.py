@@ -1,5 +1,6 @@
 """The batches that training and testing go through, and the loader that fetches them ahead."""
 
+import math
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -25,6 +26,8 @@ class TrainingBatches(Dataset[Batch]):
         self.data, self.source, self.config = data, source, config
         self.epoch_size = len(data.images) * (2 if config.train.flip else 1)
         self.steps_per_epoch = self.epoch_size / config.train.images_per_update
+        if config.train.epochs_at:  # the schedule's epochs are then longer or shorter than real ones
+            self.steps_per_epoch *= math.sqrt(config.train.epochs_at / len(data.images))
 
     def __getitem__(self, step: int) -> Batch:
         train, seed = self.config.train, self.config.seed

@@ -1,6 +1,8 @@
 """One update of the weights, and the state that updates carry along."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -21,6 +23,8 @@ class Trainer:
         self.total_steps = math.ceil(config.train.epochs * steps_per_epoch)
         self.dtype = pick_dtype(config, device)
         self.network = network.place(device).train()
+        if config.train.only_stage:
+            self.network.requires_grad_(False).heads.requires_grad_()
         self.optimiser = make_optimiser(self.network, config.train, fused=device.type != "meta")
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
 
@@ -39,7 +43,8 @@ class Trainer:
         progress = step / self.total_steps
         total, terms = total_loss(self.config, batch, outputs, labels, progress, step)
         self.scaler.scale(total).backward()
-        self.scaler.step(self.optimiser)
+        with self._other_heads_held():
+            self.scaler.step(self.optimiser)
         self.scaler.update()
         self.optimiser.zero_grad()
 
@@ -49,6 +54,19 @@ class Trainer:
             found = labels[name].pseudo.valid.reshape(stage.heads, -1).sum(dim=1)
             figures[f"pseudo_boxes/{name}"] = found / len(batch.images)
         return figures
+
+    @contextmanager
+    def _other_heads_held(self) -> Iterator[None]:
+        """For `only_stage`. All heads share one matrix, so the others' rows are put back."""
+        heads, stage = self.network.heads, self.config.train.only_stage
+        if stage is None:
+            yield
+            return
+        before = [parameter.detach().clone() for parameter in heads.parameters()]
+        yield
+        for parameter, held in zip(heads.parameters(), before, strict=True):
+            held[heads.rows(stage)] = parameter.detach()[heads.rows(stage)]
+            parameter.detach().copy_(held)
 
     def learning_rate(self, step: int) -> float:
         train = self.config.train

@@ -16,6 +16,7 @@ from wsod.data.batches import TrainingBatches, prefetch
 from wsod.data.dataset import TaggedSet
 from wsod.data.voc import VocSplit
 from wsod.engine.checkpoint import FILE_NAME, Checkpoint
+from wsod.engine.continuing import continued_network
 from wsod.engine.device import pick_device
 from wsod.engine.features import image_source
 from wsod.engine.trainer import Trainer
@@ -51,6 +52,8 @@ def train(config: Config) -> Path:
         saved = Checkpoint.open(path)
         _check_same_run(saved, config, checkpoint.data_digest)
         checkpoint, network = replace(checkpoint, step=saved.step), saved.network(config)
+    elif config.train.start_from:
+        network = continued_network(Checkpoint.open(config.train.start_from), config, data.classes)
     else:
         network = Network(config, len(data.classes))
         load_pretrained(network, config.model)
@@ -67,7 +70,7 @@ def train(config: Config) -> Path:
     if checkpoint.step:
         logger.info("resuming from step %d", checkpoint.step)
         trainer.load_state(checkpoint.trainer_state())
-    else:
+    elif not config.train.start_from:
         sample = range(math.ceil(CALIBRATION_IMAGES / config.train.images_per_update))
         network.calibrate((batches[step] for step in sample), trainer.dtype)
 

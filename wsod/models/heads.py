@@ -31,6 +31,11 @@ class Heads(nn.Module):
         for stage, biases in zip(stages.values(), score_biases, strict=True):
             biases[classes :: classes + 1] = stage.background_bias
 
+    def rows(self, stage: str) -> slice:
+        """The rows of `linear` that are this stage's."""
+        first = 2 + 2 * list(self.stages).index(stage)
+        return slice(sum(self.widths[:first]), sum(self.widths[: first + 2]))
+
     def forward(self, features: Tensor, batch: Batch) -> Outputs:
         """`features` has a row for each real proposal, image after image."""
         rows = self.linear(features.float()).split(batch.counts)

@@ -1,0 +1,8 @@
+# OICR on frozen features.
+base: voc07/wsddn_dinov2s
+
+stages:
+  refine:
+    heads: 3
+    labeller: {method: top_box}
+    loss: proposal
