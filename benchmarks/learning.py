@@ -65,7 +65,7 @@ def main() -> None:
 def link_subset(voc: Path, config: Config) -> None:
     """A VOC folder of links: the images of train with the config's classes, and some without.
 
-    If every image has one tag, the whole image explains it as well as any box, and WSDDN ends there.
+    If every image has one tag, the whole image explains it as well as any box does.
     """
     lists = config.data.root / "ImageSets/Main"
     lists.mkdir(parents=True, exist_ok=True)
@@ -77,7 +77,7 @@ def link_subset(voc: Path, config: Config) -> None:
         (lists / f"{name}.txt").write_text("\n".join(ids) + "\n")
     for part in ("JPEGImages", "Annotations"):
         if not (config.data.root / part).exists():
-            (config.data.root / part).symlink_to(split.folder.absolute() / part)
+            (config.data.root / part).symlink_to(split.source.absolute() / part)
 
 
 def whole_images(split: VocSplit, classes: int) -> Detections:

@@ -13,8 +13,9 @@ from wsod.config_files import load_config
 from wsod.data.dataset import TaggedImage, TaggedSet
 from wsod.data.scenes import draw_scene
 from wsod.data.sources import ImageSource
+from wsod.data.split import VOC_CLASSES
 from wsod.data.views import View, collate
-from wsod.data.voc import VOC_CLASSES, VocSplit
+from wsod.data.voc import VocSplit
 from wsod.proposals.store import ProposalStore
 from wsod.structures import Batch
 

@@ -7,7 +7,7 @@ import literal
 import numpy as np
 import pytest
 import torch
-from examples import CLASSES, random_batch, random_boxes
+from inputs import CLASSES, random_batch, random_boxes
 
 from wsod.config_files import load_config
 from wsod.engine.objective import label_stages

@@ -64,6 +64,11 @@ def test_the_tools_run_from_anywhere_and_evaluate_agrees(tmp_path, scenes, capsy
     assert json.loads(capsys.readouterr().out)["ap"] == pytest.approx(metrics["ap"])
     assert metrics["map"] > 0 and metrics["step"] == 150
 
+    run = ["--detections", str(tmp_path / "run")]
+    assert main(["evaluate", "--data", str(scenes), "--split", "trainval", *run, "--json"]) == 0
+    again = json.loads(capsys.readouterr().out)
+    assert again["corloc"] == pytest.approx(metrics["corloc"]) and again["map"] is None
+
 
 def test_the_run_holds_its_config_and_every_curve(tmp_path, scenes):
     run = tmp_path / "run"
@@ -81,8 +86,10 @@ def test_the_run_holds_its_config_and_every_curve(tmp_path, scenes):
     assert set(events.Tags()["scalars"]) == {
         *(f"loss/{name}" for name in losses),
         *(f"pseudo_boxes/{name}" for name in counts),
+        *(f"pseudo_box_corloc/{name}" for name in counts),
         *("ramp/refine", "ramp/slv", "learning_rate"),
     }
+    assert set(events.Tags()["images"]) == {"pseudo_boxes/refine", "pseudo_boxes/slv"}
     ramp = [(event.step, event.value) for event in events.Scalars("ramp/slv")]
     assert ramp == [(2, pytest.approx(1 / 7.5)), (4, pytest.approx(3 / 7.5))]
 
@@ -188,7 +195,7 @@ def test_propose_fills_the_store(tmp_path, scenes):
     ("arguments", "message"),
     [
         ("train voc07/slv_vgg16 data.root=nowhere", "data/README.md"),
-        ("train demo data.root=scenes data.classes=[ball]", "two or more"),
+        ("train demo data.root=scenes data.classes=[bal]", "is tagged with: bal"),
         ("train demo data.root=scenes device=cuda:99", "device=auto"),
         ("train demo data.root=scenes train.max_step=2", "Did you mean train.max_steps"),
         ("test nowhere", "no checkpoint at nowhere"),

@@ -2,7 +2,7 @@ import literal
 import numpy as np
 import pytest
 import torch
-from examples import CLASSES, random_boxes, tiny_config
+from inputs import CLASSES, random_boxes, tiny_config
 
 from wsod.data.batches import image_views
 from wsod.data.views import collate, make_view

@@ -2,7 +2,7 @@ import literal
 import numpy as np
 import pytest
 import torch
-from examples import CLASSES, random_batch, unpadded
+from inputs import CLASSES, random_batch, unpadded
 
 from wsod.labelling import ClusterCentres, Peaks, TopBox, Voting, assign
 

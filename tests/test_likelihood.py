@@ -2,7 +2,7 @@ import literal
 import numpy as np
 import pytest
 import torch
-from examples import random_boxes
+from inputs import random_boxes
 
 from wsod.ops import likelihood_map
 

@@ -5,7 +5,7 @@ from functools import partial
 import literal
 import pytest
 import torch
-from examples import CLASSES, random_batch, tiny_config, unpadded
+from inputs import CLASSES, random_batch, tiny_config, unpadded
 
 from wsod.engine.objective import label_stages, total_loss
 from wsod.models.heads import Heads

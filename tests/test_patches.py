@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from examples import random_batch
+from inputs import random_batch
 
 from wsod.labelling import PatchMaps
 from wsod.losses import image_log_odds, patch_loss

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from examples import CLASSES, random_batch, tiny_config
+from inputs import CLASSES, random_batch, tiny_config
 from torch.utils._python_dispatch import TorchDispatchMode
 from torchvision.ops import roi_pool
 
@@ -45,7 +45,7 @@ def test_every_shipped_config_steps_on_the_meta_device(name):
     batch = random_batch(0, counts=(2000, 1500), sizes=((896, 1200), (688, 512)))
     figures = trainer_for(load_config(name), META).update(batch, step=3)
     assert figures["loss/total"].is_meta
-    assert ("loss/slv_offset" in figures) == ("slv" in name or "demo" in name)
+    assert ("loss/slv_offset" in figures) == ("slv" in load_config(name).stages)
 
 
 def test_operations_do_not_grow_with_proposals_or_tags():

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
-from examples import random_boxes, tiny_config
+from inputs import random_boxes, tiny_config
 
 from wsod.config import ViewSettings
 from wsod.data.batches import TrainingBatches, prefetch

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from PIL import Image
 
-from wsod.data.voc import VocSplit, all_image_paths
+from wsod.data.voc import VocSplit
 from wsod.errors import UserError
 
 
@@ -119,7 +119,9 @@ def test_image_file_names(tmp_path):
     for junk in ("._x.jpg", ".DS_Store", ".cache/x.jpg", "Thumbs.db"):
         fresh(images / junk).touch()
     expected = [decomposed, images / "day/x.jpg", images / "night/x.jpg"]
-    assert list(VocSplit(tmp_path, "train").paths) == all_image_paths(tmp_path) == expected
+    assert (
+        list(VocSplit(tmp_path, "train").paths) == list(VocSplit(tmp_path, None).paths) == expected
+    )
 
     (images / "day/x.png").touch()
     with pytest.raises(UserError, match=r"x\.jpg and .*x\.png"):

@@ -12,6 +12,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    Tag,
     ValidationError,
     WrapValidator,
     field_validator,
@@ -19,6 +20,7 @@ from pydantic import (
 )
 
 from wsod.labelling import ClusterCentres, PatchMaps, Peaks, TopBox, Voting
+from wsod.plugins import IMPORTED, Imported, ImportedLabeller, by_method
 from wsod.proposals.store import ProposalSettings
 from wsod.settings import AbsolutePath, Fraction, Settings
 
@@ -36,6 +38,8 @@ def _blocks(value: Any, validate: Callable[[Any], Any]) -> Any:
 
 class DataSettings(Settings):
     root: AbsolutePath = Field(default=Path("data/VOCdevkit"), validate_default=True)
+    images: AbsolutePath | None = None  # where a CSV's or a COCO file's names start from
+    holdout: Annotated[float, Field(ge=0, lt=1)] = 0.1  # kept for testing, of data without lists
     year: int | None = None  # picks VOC2007 or VOC2012 in a VOCdevkit
     train_split: str = "trainval"
     test_split: str = "test"
@@ -74,18 +78,32 @@ class GridHeadSettings(Settings):
 
 
 class ModelSettings(Settings):
-    backbone: str = "vgg16"  # or vgg_tiny, or one of timm's ViTs and ResNets
+    backbone: str | Imported = "vgg16"  # or vgg_tiny, or one of timm's ViTs and ResNets
     weights: str | None = "pretrained"  # or a file; null: random
     normalisation: Literal["torchvision", "caffe"] | None = None  # the pixels a VGG file expects
     frozen_blocks: Annotated[NonNegativeInt | Literal["all"], WrapValidator(_blocks)] = 2
-    roi_head: Annotated[FcHeadSettings | GridHeadSettings, Field(discriminator="method")] = (
-        FcHeadSettings()
-    )
+    roi_head: Annotated[
+        Annotated[FcHeadSettings, Tag("fc")]
+        | Annotated[GridHeadSettings, Tag("grid")]
+        | Annotated[Imported, Tag(IMPORTED)],
+        by_method("fc, grid"),
+    ] = FcHeadSettings()
     offset_scales: tuple[PositiveFloat, PositiveFloat] = (10.0, 5.0)  # of shifts, of log sizes
 
     @property
     def frozen(self) -> bool:
         return self.frozen_blocks == "all"
+
+    @property
+    def backbone_name(self) -> str:
+        return self.backbone if isinstance(self.backbone, str) else self.backbone.method
+
+    @property
+    def import_paths(self) -> list[str]:
+        """The users' code that building the network runs."""
+        return [
+            part.method for part in (self.backbone, self.roi_head) if isinstance(part, Imported)
+        ]
 
 
 class PatchSettings(Settings):
@@ -138,7 +156,13 @@ class Stage(Settings):
     """A chain of heads. The first learns from the stage before, the others from the head before."""
 
     labeller: Annotated[
-        TopBox | ClusterCentres | Voting | PatchMaps | Peaks, Field(discriminator="method")
+        Annotated[TopBox, Tag("top_box")]
+        | Annotated[ClusterCentres, Tag("cluster_centres")]
+        | Annotated[Voting, Tag("voting")]
+        | Annotated[PatchMaps, Tag("patch_maps")]
+        | Annotated[Peaks, Tag("peaks")]
+        | Annotated[ImportedLabeller, Tag(IMPORTED)],
+        by_method("top_box, cluster_centres, voting, patch_maps, peaks"),
     ]
     heads: PositiveInt = 1
     loss: Literal["proposal", "cluster"] | None = "proposal"  # null: the heads do not classify
@@ -184,6 +208,8 @@ class TrainSettings(Settings):
     lr_drop_factor: Fraction = 0.1
     checkpoint_every: PositiveInt = 5000
     log_every: PositiveInt = 20
+    watch_every: PositiveInt = 1000  # steps between TensorBoard's pictures and CorLoc
+    watch_images: NonNegativeInt = 100
 
 
 class TestSettings(Settings):
@@ -194,6 +220,7 @@ class TestSettings(Settings):
     merge_iou: Annotated[float, Field(gt=0, lt=1)] | None = None  # average boxes this alike
     part_discount: Fraction = 0.0  # of the score of a detection inside a better one of its class
     max_detections: PositiveInt = 100
+    sure_score: Fraction = 0.3  # `predict` and `export` keep detections from this score up
     corloc: bool = True  # also go through the training split, for CorLoc
 
 

@@ -42,6 +42,12 @@ def _nearest(key: str, value: Any, stages: list[str]) -> str:
 def _keys(group: type[Settings], prefix: str) -> Iterator[str]:
     for name, field in group.model_fields.items():
         yield prefix + name
-        for kind in (field.annotation, *get_args(field.annotation)):
-            if isinstance(kind, type) and issubclass(kind, Settings) and kind is not Stage:
-                yield from _keys(kind, f"{prefix}{name}.")
+        for kind in _groups(field.annotation):
+            yield from _keys(kind, f"{prefix}{name}.")
+
+
+def _groups(kind: Any) -> Iterator[type[Settings]]:
+    if isinstance(kind, type) and issubclass(kind, Settings) and kind is not Stage:
+        yield kind
+    for inner in get_args(kind):
+        yield from _groups(inner)

@@ -1,7 +1,6 @@
 """Configs from YAML, with `base:` inheritance and key=value overrides."""
 
 from collections.abc import Sequence
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from pydantic import ValidationError
 from wsod.config import Config
 from wsod.config_errors import describe
 from wsod.errors import UserError
-from wsod.settings import Tree, flatten
+from wsod.settings import Tree, different_keys, flatten
 
 # A wheel has the configs inside the package, a checkout beside it.
 _PACKAGE = Path(__file__).parent
@@ -46,11 +45,7 @@ def differences(before: Config, now: Config, free: Sequence[str]) -> list[str]:
         flatten(config.model_dump(mode="json")) | {"stages": list(config.stages)}
         for config in (before, now)
     )
-    return [
-        f"  {key}: was {old.get(key)}, now {new.get(key)}"
-        for key in old | new
-        if old.get(key) != new.get(key) and not any(fnmatch(key, pattern) for pattern in free)
-    ]
+    return different_keys(old, new, free)
 
 
 class _Loader(yaml.SafeLoader):

@@ -1,5 +1,6 @@
 """Writing files so that a crash never leaves half of one."""
 
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,3 +17,20 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a scratch folder that becomes `path`, absent or empty, once the block has succeeded."""
+    path = path.resolve()
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+        if path.exists():  # it may be the working directory or a mount, which cannot be replaced
+            for part in list(scratch.iterdir()):
+                shutil.move(part, path)
+        else:
+            scratch.rename(path)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

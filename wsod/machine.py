@@ -1,6 +1,14 @@
 """What this process may use of the machine."""
 
 import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from wsod.progress import progress_bar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def usable_cores() -> int:
@@ -8,3 +16,15 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def each_on_all_cores(
+    work: Callable[[Item], Result], images: Sequence[Item], title: str | None = None
+) -> list[Result]:
+    """In order, from a thread per core. With a `title` it shows its progress."""
+    pool = ThreadPoolExecutor(usable_cores())
+    try:
+        results = pool.map(work, images)
+        return list(progress_bar(results, title, "image", total=len(images)) if title else results)
+    finally:
+        pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the rest

@@ -1,5 +1,7 @@
 """The base of every group of settings, and the kinds of value that recur in them."""
 
+from collections.abc import Sequence
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,3 +25,13 @@ def flatten(tree: Tree, prefix: str = "") -> Tree:
         name = f"{prefix}{key}"
         flat |= flatten(value, f"{name}.") if isinstance(value, dict) else {name: value}
     return flat
+
+
+def different_keys(before: Tree, now: Tree, free: Sequence[str]) -> list[str]:
+    """A line for each value that differs, but for those whose keys match a pattern in `free`."""
+    old, new = flatten(before), flatten(now)
+    return [
+        f"  {key}: was {old.get(key)}, now {new.get(key)}"
+        for key in old | new
+        if old.get(key) != new.get(key) and not any(fnmatch(key, pattern) for pattern in free)
+    ]

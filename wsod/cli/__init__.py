@@ -11,7 +11,10 @@ from collections.abc import Sequence
 
 from wsod.errors import UserError
 
-VERBS = ("demo", "train", "test", "evaluate", "propose")
+VERBS = (
+    *("demo", "check", "train", "test", "predict", "export"),
+    *("download", "propose", "evaluate", "summarise"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,7 +27,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         verb_parser = verbs.add_parser(name, help=verb.__doc__, description=verb.__doc__)
         verb.add_arguments(verb_parser)
         verb_parser.set_defaults(run=verb.run)
-    args = parser.parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words and words[0] in VERBS:  # lets key=value come before or after the options
+        args = verbs.choices[words[0]].parse_intermixed_args(words[1:])
+    else:
+        args = parser.parse_args(words)
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("wsod").setLevel(logging.INFO)

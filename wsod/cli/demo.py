@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 SPLITS = {"trainval": 400, "test": 100}
-DRAWN_IMAGES, DRAWN_MIN_SCORE = 8, 0.3
+DRAWN_IMAGES = 8
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -35,7 +35,7 @@ def run(args: Namespace) -> None:
     for path in VocSplit(scenes, "test").paths[:DRAWN_IMAGES]:
         pixels = read_image(path)
         boxes, labels, scores = detector.predict(pixels)
-        sure = scores > DRAWN_MIN_SCORE
+        sure = scores >= config.test.sure_score
         drawings.append(
             draw_detections(pixels, boxes[sure], labels[sure], scores[sure], detector.classes, 2)
         )

@@ -1,10 +1,12 @@
-"""Measure a trained run: AP on the test split and CorLoc on the training split."""
+"""Measure a trained run, and write a report: AP on the test images, CorLoc on the training ones."""
 
 from argparse import ArgumentParser, Namespace
 
+from wsod.cli.arguments import add_run
+
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("checkpoint", metavar="RUN", help="a run's folder, or a checkpoint file")
+    add_run(parser)
     parser.add_argument(
         "overrides", nargs="*", metavar="key=value", help="such as test.scales=[688]"
     )
@@ -14,4 +16,4 @@ def run(args: Namespace) -> None:
     from wsod.engine.detector import Detector
     from wsod.engine.testing import measure
 
-    print(measure(Detector.load(args.checkpoint, args.overrides)).table())
+    print(measure(Detector.load(args.checkpoint, args.overrides, args.trust)).table())

@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from wsod.config import Config
 from wsod.data.dataset import TaggedSet
+from wsod.data.images import Picture
 from wsod.data.sources import ImageSource
 from wsod.data.views import FeatureMaps, collate, make_view
 from wsod.machine import usable_cores
@@ -26,7 +27,9 @@ class TrainingBatches(Dataset[Batch]):
         self.data, self.source, self.config = data, source, config
         self.epoch_size = len(data.images) * (2 if config.train.flip else 1)
         self.steps_per_epoch = self.epoch_size / config.train.images_per_update
-        if config.train.epochs_at:  # the schedule's epochs are then longer or shorter than real ones
+        if (
+            config.train.epochs_at
+        ):  # the schedule's epochs are then longer or shorter than real ones
             self.steps_per_epoch *= math.sqrt(config.train.epochs_at / len(data.images))
 
     def __getitem__(self, step: int) -> Batch:
@@ -65,7 +68,7 @@ class ImageViews(NamedTuple):
 
 
 def image_views(
-    image: np.ndarray | FeatureMaps, proposals: np.ndarray, config: Config
+    image: np.ndarray | Picture | FeatureMaps, proposals: np.ndarray, config: Config
 ) -> ImageViews:
     flips = (False, True) if config.test.flip else (False,)
     batches, merged_into = [], []

@@ -1,9 +1,12 @@
 """What readers hand on: tags for training and, apart from them, boxes for evaluation."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+
+MAX_CLASSES = 2000
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,25 @@ class TaggedSet:
 
     classes: tuple[str, ...]
     images: tuple[TaggedImage, ...]
+
+    def counts(self) -> dict[str, int]:
+        """The images tagged with each class."""
+        counted = Counter(tag for image in self.images for tag in image.tags)
+        return {name: counted[label] for label, name in enumerate(self.classes)}
+
+
+def unlearnable(counts: dict[str, int], images: int) -> list[str]:
+    """Why training on `images` images, so many with each tag, would be in vain."""
+    if not counts:
+        return ["No image has a tag."]
+    if len(counts) > MAX_CLASSES:
+        return [f"There are {len(counts)} classes, over the limit of {MAX_CLASSES}."]
+    return [
+        f"The tag {name} is on every image, so it cannot be learned: only images without it show "
+        "what is background. Add some, or leave it out with data.classes=[...]."
+        for name, count in counts.items()
+        if count == images
+    ]
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wsod.data.images import image_size, read_image
+from wsod.data.images import Picture, image_size, read_picture
 from wsod.data.views import FeatureMaps
 
 
@@ -16,10 +16,11 @@ class ImageSource:
     proposal_files: Sequence[Path]
     feature_files: Mapping[int, Sequence[Path]] = field(default_factory=dict)  # by scale
     stride: int = 1  # of the features
+    least_side: int | None = None  # as for `read_picture`
 
-    def image(self, index: int) -> np.ndarray | FeatureMaps:
+    def image(self, index: int) -> Picture | FeatureMaps:
         if not self.feature_files:
-            return read_image(self.paths[index])
+            return read_picture(self.paths[index], self.least_side)
         maps = {
             scale: np.load(files[index], mmap_mode="r")
             for scale, files in self.feature_files.items()

@@ -7,18 +7,16 @@ not at all, so a pass can be stopped at any time and runs can share a store.
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from wsod.data.images import read_image
+from wsod.data.images import check_file_size
 from wsod.errors import UserError
 from wsod.files import replacing
-from wsod.machine import usable_cores
-from wsod.progress import progress_bar
+from wsod.machine import each_on_all_cores
 
 
 def cache_folder(cache_dir: Path | None) -> Path:
@@ -29,31 +27,25 @@ def cache_folder(cache_dir: Path | None) -> Path:
 class ArrayStore:
     title: str
     folder: Path  # its name must hold all that the arrays depend on, besides the images
-    compute: Callable[[np.ndarray], np.ndarray]  # from RGB pixels; called from several threads
+    compute: Callable[[Path], np.ndarray]  # from an image file; called from several threads
     typical_bytes: int
 
     def files_for(self, images: Sequence[Path]) -> list[Path]:
         """Each image's .npy file. Missing ones are made now."""
-        with ThreadPoolExecutor(usable_cores()) as pool:
-            files = list(pool.map(self._file_for, images))
-            missing = [pair for pair in zip(images, files, strict=True) if not _is_whole(pair[1])]
-            if not missing:
-                return files
-            self._check_room(len(missing))
-            outcomes: Iterable[str | None] = pool.map(lambda pair: self._make(*pair), missing)
-            try:
-                outcomes = progress_bar(outcomes, self.title, "image", total=len(missing))
-                problems = [problem for problem in outcomes if problem]
-            finally:
-                pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the rest
-        if problems:
+        files = self.places(images)
+        missing = [pair for pair in zip(images, files, strict=True) if not _is_whole(pair[1])]
+        if not missing:
+            return files
+        self._check_room(len(missing))
+        outcomes = each_on_all_cores(lambda pair: self._make(*pair), missing, self.title)
+        if problems := [problem for problem in outcomes if problem]:
             raise UserError("\n".join(["replace or remove these images:", *problems]))
         return files
 
-    def _file_for(self, image: Path) -> Path:
-        with image.open("rb") as stream:
-            digest = hashlib.file_digest(stream, "sha256").hexdigest()
-        return self.folder / digest[:2] / f"{digest[2:32]}.npy"
+    def places(self, images: Sequence[Path]) -> list[Path]:
+        """Where each image's file is, or will be."""
+        digests = each_on_all_cores(_digest, images)
+        return [self.folder / digest[:2] / f"{digest[2:32]}.npy" for digest in digests]
 
     def _check_room(self, count: int) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -67,13 +59,27 @@ class ArrayStore:
     def _make(self, image: Path, file: Path) -> str | None:
         """Returns what is wrong with the image, if anything."""
         try:
-            pixels = read_image(image)
+            array = self.compute(image)
         except UserError as error:
             return str(error)
-        array = self.compute(pixels)
-        with replacing(file) as scratch, scratch.open("wb") as stream:
-            np.save(stream, array)
+        save_array(file, array)
         return None
+
+
+def save_array(file: Path, array: np.ndarray) -> None:
+    with replacing(file) as scratch, scratch.open("wb") as stream:
+        np.save(stream, array)
+
+
+def fingerprints(images: Sequence[Path]) -> list[int]:
+    """A number for each file's bytes, which fits int64."""
+    return [int(digest[:15], 16) for digest in each_on_all_cores(_digest, images)]
+
+
+def _digest(image: Path) -> str:
+    check_file_size(image)
+    with image.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _is_whole(file: Path) -> bool:

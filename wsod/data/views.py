@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from wsod.config import ViewSettings
+from wsod.data.images import Picture
 from wsod.structures import Batch
 
 
@@ -30,7 +31,7 @@ class View:
 
 
 def make_view(
-    image: np.ndarray | FeatureMaps,
+    image: np.ndarray | Picture | FeatureMaps,
     proposals: np.ndarray,
     scale: int,
     flip: bool,
@@ -43,7 +44,7 @@ def make_view(
         seen = np.array(cells[:, ::-1] if flip else cells)
     else:
         height, width = view_size(image.shape[0], image.shape[1], scale, settings)
-        seen = resized(image, (height, width))
+        seen = resized(Picture.of(image).pixels, (height, width))
         seen = cv2.flip(seen, 1) if flip else seen
     boxes = (proposals * np.array([width / image.shape[1], height / image.shape[0]] * 2)).astype(
         np.float32

@@ -27,6 +27,7 @@ class Checkpoint:
     classes: tuple[str, ...]
     step: int  # the number of updates made
     data_digest: str  # of the training images' names and tags
+    seen: tuple[int, ...]  # the training images' fingerprints, which keep them out of tests
 
     @classmethod
     def open(cls, run: str | Path) -> Self:
@@ -38,15 +39,18 @@ class Checkpoint:
         try:
             with safe_open(path, "pt") as file:
                 about = json.loads((file.metadata() or {})["wsod"])
+                seen = file.get_tensor("seen").tolist()
         except (SafetensorError, KeyError, ValueError):
             raise UserError(f"{path} is damaged, or is not a wsod checkpoint") from None
         if about["format"] > FORMAT:
             raise UserError(f"{path} was saved by a newer wsod: upgrade to open it")
-        return cls(path, about["config"], tuple(about["classes"]), about["step"], about["data"])
+        classes = tuple(about["classes"])
+        return cls(path, about["config"], classes, about["step"], about["data"], tuple(seen))
 
     def save(self, network: Network, trainer_state: dict[str, Tensor]) -> None:
         tensors = {f"network.{name}": value for name, value in network.state_dict().items()}
         tensors |= {f"trainer.{name}": value for name, value in trainer_state.items()}
+        tensors["seen"] = torch.tensor(self.seen, dtype=torch.int64)
         about = {
             "format": FORMAT,
             "config": self.config,

@@ -12,7 +12,8 @@ from torch import Tensor
 from wsod.config import Config
 from wsod.config_files import differences, make_config
 from wsod.data.batches import ImageViews, image_views
-from wsod.data.images import read_image
+from wsod.data.images import Picture, read_picture
+from wsod.data.views import FeatureMaps
 from wsod.engine.checkpoint import Checkpoint
 from wsod.engine.device import pick_device, pick_dtype
 from wsod.engine.features import FrozenBackbone
@@ -27,7 +28,7 @@ from wsod.structures import Batch
 # The settings that may differ from those of training.
 FREE_AT_TEST = (
     *("output_dir", "cache_dir", "device", "precision"),
-    *("data.root", "data.year", "data.*_split", "data.workers"),
+    *("data.root", "data.images", "data.year", "data.*_split", "data.workers"),
     *("proposals.*", "views.*", "stages.*.score_weight", "*.score_power", "test.*"),
 )
 
@@ -42,10 +43,15 @@ class Prediction(NamedTuple):
 
 class Detector:
     def __init__(
-        self, network: Network, config: Config, classes: tuple[str, ...], step: int = 0
+        self,
+        network: Network,
+        config: Config,
+        classes: tuple[str, ...],
+        step: int = 0,
+        seen: Sequence[int] = (),
     ) -> None:
-        """Takes the network over, in the config's precision. `step` is how long it has trained."""
-        self.config, self.classes, self.step = config, classes, step
+        """Takes the network over, in the config's precision. The rest is as in `Checkpoint`."""
+        self.config, self.classes, self.step, self.seen = config, classes, step, frozenset(seen)
         self.device = pick_device(config)
         self.dtype = pick_dtype(config, self.device)
         self.network = network.place(self.device).eval()
@@ -54,8 +60,13 @@ class Detector:
             cast_products(network.body, self.dtype)
 
     @classmethod
-    def load(cls, run: str | Path, overrides: Sequence[str] = ()) -> Self:
-        """`run` is a run's folder or a checkpoint; `overrides` are like "test.flip=false"."""
+    def load(
+        cls, run: str | Path, overrides: Sequence[str] = (), trust: Sequence[str] = ()
+    ) -> Self:
+        """`run` is a run's folder or a checkpoint; `overrides` are like "test.flip=false".
+
+        A backbone or RoI head that it names by import path is imported only if `trust` has it.
+        """
         checkpoint = Checkpoint.open(run)
         here = {"output_dir": checkpoint.path.parent, "device": "auto", "precision": "auto"}
         config = make_config(checkpoint.config | here, overrides)
@@ -64,13 +75,24 @@ class Detector:
                 "\n".join(["training has fixed these settings:", *changes])
                 + f"\nWhat can still change: {', '.join(FREE_AT_TEST)}"
             )
-        return cls(checkpoint.network(config), config, checkpoint.classes, checkpoint.step)
+        if untrusted := [path for path in config.model.import_paths if path not in trust]:
+            options = " ".join(f"--trust {path}" for path in untrusted)
+            raise UserError(
+                f"{checkpoint.path} needs code from outside wsod. If you trust it, add "
+                f"{options} (in Python, trust={untrusted})"
+            )
+        network = checkpoint.network(config)
+        return cls(network, config, checkpoint.classes, checkpoint.step, checkpoint.seen)
 
     def predict(self, image: np.ndarray | str | Path) -> Prediction:
         """`image` is a file, or RGB uint8 [H, W, 3]."""
-        pixels = read_image(Path(image)) if isinstance(image, str | Path) else np.asarray(image)
-        proposals = self.config.proposals.propose(pixels)
-        seen = self._frozen(pixels, self.config.test.scales) if self.config.model.frozen else pixels
+        given = Path(image) if isinstance(image, str | Path) else np.asarray(image)
+        proposals, scales = self.config.proposals.propose(given), self.config.test.scales
+        seen: np.ndarray | Picture | FeatureMaps
+        if self.config.model.frozen:
+            seen = self._frozen(given, scales)
+        else:
+            seen = read_picture(given, max(scales)) if isinstance(given, Path) else given
         return self.select(*self.score(image_views(seen, proposals, self.config)))
 
     @cached_property

@@ -1,5 +1,8 @@
 """Where a run computes, and in what precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from wsod.config import Config
@@ -25,3 +28,14 @@ def pick_dtype(config: Config, device: torch.device) -> torch.dtype:
         units = torch.cpu.get_capabilities()  # with these, products are about thrice as fast
         return torch.bfloat16 if units.get("avx512_bf16") else torch.float32
     return torch.bfloat16 if torch.cuda.get_device_capability(device) >= (8, 0) else torch.float16
+
+
+@contextmanager
+def one_thread_each(images: int) -> Iterator[None]:
+    """For work that gives each core an image, which beats sharing every image among them."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(threads // max(images, 1), 1))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -2,8 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -12,12 +11,14 @@ import numpy as np
 import torch
 
 from wsod.config import Config
+from wsod.data.images import Picture, image_size, read_picture
 from wsod.data.sources import ImageSource
 from wsod.data.store import ArrayStore, cache_folder
 from wsod.data.views import FeatureMaps, resized, view_size
-from wsod.engine.device import pick_device, pick_dtype
+from wsod.engine.device import one_thread_each, pick_device, pick_dtype
 from wsod.errors import UserError
 from wsod.models import Network
+from wsod.models.imported_body import ImportedBody
 from wsod.models.layers import cast_products
 from wsod.models.network import autocast
 from wsod.proposals.store import ProposalStore
@@ -31,7 +32,7 @@ def image_source(
     """Makes what the cache lacks of the images' proposals and, if frozen, their features."""
     proposals = ProposalStore(config.cache_dir, config.proposals).files_for(paths)
     if not config.model.frozen:
-        return ImageSource(paths, proposals)
+        return ImageSource(paths, proposals, least_side=max(scales))
     backbone = FrozenBackbone(network.body, config)
     features = {scale: backbone.files_for(paths, scale) for scale in scales}
     return ImageSource(paths, proposals, features, network.body.stride)
@@ -45,14 +46,16 @@ class FrozenBackbone:
         self.cast_body = copy.deepcopy(body).to(self.device, memory_format=torch.channels_last)
         cast_products(self.cast_body, self.dtype)
 
-    def __call__(self, image: np.ndarray, scales: Sequence[int]) -> FeatureMaps:
+    def __call__(self, image: np.ndarray | Path, scales: Sequence[int]) -> FeatureMaps:
         """The same values that the cache would hold."""
         maps = {scale: self.cells(image, scale) for scale in scales}
-        return FeatureMaps(maps, self.body.stride, (image.shape[0], image.shape[1]))
+        shape = image_size(image) if isinstance(image, Path) else (image.shape[0], image.shape[1])
+        return FeatureMaps(maps, self.body.stride, shape)
 
-    def cells(self, image: np.ndarray, scale: int) -> np.ndarray:
-        """RGB pixels -> float16 [H / stride, W / stride, channels]"""
-        pixels = resized(image, view_size(image.shape[0], image.shape[1], scale, self.views))
+    def cells(self, image: np.ndarray | Path, scale: int) -> np.ndarray:
+        """RGB pixels or a file -> float16 [H / stride, W / stride, channels]"""
+        picture = read_picture(image, scale) if isinstance(image, Path) else Picture.of(image)
+        pixels = resized(picture.pixels, view_size(*picture.shape, scale, self.views))
         with torch.inference_mode(), autocast(self.device, self.dtype):
             (maps,) = self.cast_body([torch.from_numpy(pixels).to(self.device)[None]], self.dtype)
             cells = maps[0].permute(1, 2, 0).half().contiguous()
@@ -62,31 +65,22 @@ class FrozenBackbone:
 
     def files_for(self, images: Sequence[Path], scale: int) -> list[Path]:
         views, precision = self.views, str(self.dtype).removeprefix("torch.")
+        name = self.config.model.backbone_name.removeprefix("timm/").replace(":", ".")
         folder = cache_folder(self.config.cache_dir).joinpath(
             f"features-v{STORE_FORMAT}",
-            f"{self.config.model.backbone.removeprefix('timm/')}-{self._weights_digest}",
+            f"{name}-{self._weights_digest}",
             f"{views.scale_side}{scale}-max{views.max_side}-{precision}",
         )
         height, width = view_size(3, 4, scale, views)
         typical_bytes = height * width // self.body.stride**2 * self.body.channels * 2
         store = ArrayStore("features", folder, partial(self.cells, scale=scale), typical_bytes)
-        with _one_thread_each():
+        with one_thread_each(len(images)):
             return store.files_for(images)
 
     @cached_property
     def _weights_digest(self) -> str:
-        digest = hashlib.sha256()
+        identity = self.body.identity() if isinstance(self.body, ImportedBody) else ""
+        digest = hashlib.sha256(identity.encode())
         for values in self.body.state_dict().values():
             digest.update(values.cpu().contiguous().numpy())
         return digest.hexdigest()[:16]
-
-
-@contextmanager
-def _one_thread_each() -> Iterator[None]:
-    """The store gives each core an image, which is faster than sharing every image among them."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

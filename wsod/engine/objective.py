@@ -21,6 +21,8 @@ class Supervision:
     """One stage's labels. Its N heads come one after another along the batch, N * B long."""
 
     batch: Batch
+    teacher_boxes: Tensor  # [N * B, R, 4] and
+    teacher_scores: Tensor  # [N * B, K, R], which the labeller saw
     pseudo: PseudoBoxes
     targets: Targets
 
@@ -46,9 +48,8 @@ def label_stages(config: Config, batch: Batch, outputs: Outputs) -> dict[str, Su
 
         pseudo = stage.labeller(seen, teachers)
         rules = stage.foreground_iou, stage.ignore_iou, stage.negative_weight
-        labels[name] = Supervision(
-            heads, pseudo, assign(heads, pseudo, *rules, stage.usual_foreground)
-        )
+        targets = assign(heads, pseudo, *rules, stage.usual_foreground)
+        labels[name] = Supervision(heads, seen.boxes, teachers, pseudo, targets)
     return labels
 
 

@@ -2,57 +2,74 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from torch import Tensor
 
 from wsod.data.batches import ViewsOfImages, prefetch
-from wsod.data.voc import VocSplit
+from wsod.data.partition import splits_to_score
+from wsod.data.split import Split
 from wsod.engine.detector import Detector, Prediction
 from wsod.engine.features import image_source
 from wsod.errors import UserError
-from wsod.evaluation import Detections, Metrics, average_precision, corloc, write_submission
+from wsod.evaluation import Detections, Metrics, corloc, write_submission
+from wsod.evaluation.scorer import Scorer
+from wsod.evaluation.submission import write_image_list
 from wsod.progress import progress_bar
+from wsod.report.page import write_report
 
 logger = logging.getLogger(__name__)
 
 
 def measure(detector: Detector) -> Metrics:
-    """Writes metrics.json and the test split's submission files into the config's `output_dir`."""
+    """Writes metrics.json, report.html and the detections into the config's `output_dir`."""
     config, classes = detector.config, detector.classes
-    test = VocSplit(config.data.root, config.data.test_split, config.data.year)
+    test, train = splits_to_score(config.data, detector.seen, config.test.corloc)
     # Bad data should fail now, not after the long pass.
-    test_truth = test.boxes_to_score(classes) if test.annotated else None
-    if config.test.corloc:
-        train = VocSplit(config.data.root, config.data.train_split, config.data.year)
+    scorer = Scorer(test, classes) if test.annotated else None
+    train = train if train and train.annotated and train.has_boxes else None
+    if train:
         train_paths, train_truth = train.paths, train.boxes_to_score(classes)
     config.output_dir.mkdir(parents=True, exist_ok=True)
 
     detections = detect(detector, test.paths, detector.select, f"AP on {test.split}")
     folder = config.output_dir / "detections"
-    write_submission(folder, test.split, detections, test.ids, classes)
-    ap = None
-    if test_truth is None:
+    _save(folder, test, detections, classes)
+    if scorer is None:
         logger.warning(
             "%s has no annotations, so no AP. Submit the files in %s", test.split, folder
         )
-    else:
-        ap = average_precision(detections, test_truth, len(classes), test.eleven_points)
-    metrics = _recorded(Metrics.of(classes, ap, None), detector)  # safe, should the rest be cut off
+    metrics = scorer.metrics(detections) if scorer else Metrics.of(classes, None, None)
+    _record(metrics, detector)  # safe, should the rest be cut off
 
-    if config.test.corloc:
-        top_boxes = detect(detector, train_paths, top_box_per_class, f"CorLoc on {train.split}")
-        localised = corloc(top_boxes, train_truth, len(classes))
-        metrics = _recorded(Metrics.of(classes, ap, localised), detector)
+    if train:
+        present: list[list[int]] = [[] for _ in train.ids]
+        for image, label in zip(train_truth.image, train_truth.label.tolist(), strict=True):
+            present[image].append(label)
+        title = f"CorLoc on {train.split}"
+        top_boxes = detect(detector, train_paths, top_box_per_class, title, present)
+        _save(config.output_dir / "top_boxes", train, top_boxes, classes)
+        localised = Metrics.of(classes, None, corloc(top_boxes, train_truth, len(classes)))
+        metrics = replace(metrics, corloc_by_class=localised.corloc_by_class)
+        _record(metrics, detector)
+    report = config.output_dir / "report.html"
+    write_report(report, metrics, test, scorer, detections, detector.step)
+    logger.info("the report is %s", report)
     return metrics
 
 
-def _recorded(metrics: Metrics, detector: Detector) -> Metrics:
+def _save(folder: Path, split: Split, detections: Detections, classes: Sequence[str]) -> None:
+    write_submission(folder, split.split, detections, split.ids, classes)
+    if not split.is_listed:
+        write_image_list(folder, split.split, split.ids)
+
+
+def _record(metrics: Metrics, detector: Detector) -> None:
     config = detector.config
-    settings = config.model_dump(mode="json", include={"data", "proposals", "views", "test"})
+    settings = config.model_dump(mode="json")
     metrics.write(config.output_dir / "metrics.json", step=detector.step, settings=settings)
-    return metrics
 
 
 def detect(
@@ -60,8 +77,12 @@ def detect(
     paths: Sequence[Path],
     select: Callable[[Tensor, Tensor], Prediction],
     title: str,
+    only: Sequence[Sequence[int]] | None = None,
 ) -> Detections:
-    """Score each image's proposals, and keep only what `select` picks from boxes and scores."""
+    """Score each image's proposals, and keep only what `select` picks from boxes and scores.
+
+    With `only`, each image's classes, `select` sees the scores of no others.
+    """
     config = detector.config
     images = ViewsOfImages(
         image_source(paths, config, detector.network, config.test.scales), config
@@ -69,11 +90,13 @@ def detect(
     loader = prefetch(images, range(len(paths)), detector.device, config.data.workers)
     parts = []
     for index, views in enumerate(progress_bar(loader, title, "image")):
+        classes = np.unique(only[index] if only else range(len(detector.classes))).astype(np.int64)
         try:
-            boxes, labels, scores = select(*detector.score(views))
+            boxes, scores = detector.score(views)
         except UserError as error:
             raise UserError(f"{paths[index]}: {error}") from None
-        parts.append(Detections(np.full(len(labels), index), labels, scores, boxes))
+        found, labels, found_scores = select(boxes, scores[:, classes] if only else scores)
+        parts.append(Detections(np.full(len(labels), index), classes[labels], found_scores, found))
     return Detections.concatenate(parts)
 
 

@@ -9,22 +9,26 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
+from torch.utils.tensorboard import SummaryWriter
 
 from wsod.config import Config
 from wsod.config_files import config_yaml, differences, make_config
 from wsod.data.batches import TrainingBatches, prefetch
-from wsod.data.dataset import TaggedSet
-from wsod.data.voc import VocSplit
+from wsod.data.dataset import TaggedSet, unlearnable
+from wsod.data.partition import training_split
+from wsod.data.store import fingerprints
 from wsod.engine.checkpoint import FILE_NAME, Checkpoint
 from wsod.engine.continuing import continued_network
 from wsod.engine.device import pick_device
 from wsod.engine.features import image_source
 from wsod.engine.trainer import Trainer
 from wsod.engine.training_log import TrainingLog
+from wsod.engine.watching import Watcher
 from wsod.errors import UserError
 from wsod.labelling import Voting
 from wsod.models import Network
 from wsod.models.pretrained import load_pretrained
+from wsod.plugins import ImportedLabeller
 
 logger = logging.getLogger(__name__)
 
@@ -33,33 +37,37 @@ CALIBRATION_IMAGES = 128
 # The settings that may differ when a run resumes.
 FREE_ON_RESUME = (
     *("output_dir", "cache_dir", "device", "precision", "model.weights", "test.*"),
-    *("data.root", "data.test_split", "data.workers"),
-    *("train.max_steps", "train.checkpoint_every", "train.log_every"),
+    *("data.root", "data.images", "data.test_split", "data.workers"),
+    *("train.max_steps", "train.*_every", "train.watch_images"),
 )
 
 
 def train(config: Config) -> Path:
     """Train, or resume the run in `config.output_dir`. Returns the checkpoint's path."""
     device = pick_device(config)
-    split = VocSplit(config.data.root, config.data.train_split, config.data.year)
+    split = training_split(config.data)
     data = split.tagged(config.data.classes)
     _check_settings(config, data)
 
     torch.manual_seed(config.seed)
     path = config.output_dir / FILE_NAME
-    checkpoint = Checkpoint(path, config.model_dump(mode="json"), data.classes, 0, _digest(data))
+    paths = [image.path for image in data.images]
+    settings, seen = config.model_dump(mode="json"), tuple(sorted(set(fingerprints(paths))))
+    checkpoint = Checkpoint(path, settings, data.classes, 0, _digest(data), seen)
     if path.exists():
         saved = Checkpoint.open(path)
         _check_same_run(saved, config, checkpoint.data_digest)
-        checkpoint, network = replace(checkpoint, step=saved.step), saved.network(config)
+        checkpoint = replace(checkpoint, step=saved.step, seen=tuple(sorted({*seen, *saved.seen})))
+        network = saved.network(config)
     elif config.train.start_from:
-        network = continued_network(Checkpoint.open(config.train.start_from), config, data.classes)
+        base = Checkpoint.open(config.train.start_from)
+        checkpoint = replace(checkpoint, seen=tuple(sorted({*seen, *base.seen})))
+        network = continued_network(base, config, data.classes)
     else:
         network = Network(config, len(data.classes))
         load_pretrained(network, config.model)
     config.output_dir.mkdir(parents=True, exist_ok=True)
 
-    paths = [image.path for image in data.images]
     source = image_source(paths, config, network, config.train.scales)
     batches = TrainingBatches(data, source, config)
     trainer = Trainer(config, network, device, batches.steps_per_epoch)
@@ -77,20 +85,24 @@ def train(config: Config) -> Path:
     (config.output_dir / "config.resolved.yaml").write_text(config_yaml(config), encoding="utf-8")
     logger.info("%d images, %d classes", len(data.images), len(data.classes))
     logger.info("stages: %s", ", ".join(["wsddn", *config.stages]))
-    logger.info("%s, weights: %s", config.model.backbone, config.model.weights or "random")
+    logger.info("%s, weights: %s", config.model.backbone_name, config.model.weights or "random")
     logger.info("on %s in %s", device, str(trainer.dtype).removeprefix("torch."))
 
     def save(done: int) -> None:
         state = trainer.state() if done < trainer.total_steps else {}
         replace(checkpoint, step=done).save(trainer.network, state)
 
-    run_steps(trainer, batches, steps, save)
+    run_steps(trainer, batches, steps, save, Watcher(trainer, batches, split, steps.stop))
     logger.info("saved %s", path)
     return path
 
 
 def run_steps(
-    trainer: Trainer, batches: TrainingBatches, steps: range, save: Callable[[int], None]
+    trainer: Trainer,
+    batches: TrainingBatches,
+    steps: range,
+    save: Callable[[int], None],
+    watch: Callable[[SummaryWriter, int], None] | None = None,
 ) -> None:
     """The loop. `save` is called with the number of steps done, once their losses proved finite."""
     config = trainer.config
@@ -104,17 +116,19 @@ def run_steps(
                 log.flush(trainer.schedule(step))
             if saving:
                 save(done)
+            if watch and (done % config.train.watch_every == 0 or done == steps.stop):
+                watch(log.writer, done)
 
 
 def _check_settings(config: Config, data: TaggedSet) -> None:
-    if len(data.classes) < 2:
-        raise UserError(
-            f"WSDDN learns by telling classes apart, so it needs two or more: {data.classes}"
-        )
+    if reasons := unlearnable(data.counts(), len(data.images)):
+        raise UserError("\n".join(reasons))
     drops = config.train.lr_drop_epochs if config.train.lr_decay == "drops" else ()
     if any(epoch >= config.train.epochs for epoch in drops):
         logger.warning("train.lr_drop_epochs has drops that train.epochs does not reach")
     for stage in config.stages.values():
+        if isinstance(stage.labeller, ImportedLabeller):
+            _ = stage.labeller.callable  # fails now, and not after the passes over the images
         if isinstance(stage.labeller, Voting):
             for name in stage.labeller.class_thresholds.keys() - data.classes:
                 logger.warning("class_thresholds names %s, which is not a class here", name)

@@ -13,6 +13,9 @@ class Detections:
     score: np.ndarray  # float [N]
     box: np.ndarray  # float [N, 4], x1 y1 x2 y2, 0-based, far edge exclusive
 
+    def __getitem__(self, rows: np.ndarray) -> "Detections":
+        return Detections(self.image[rows], self.label[rows], self.score[rows], self.box[rows])
+
     @staticmethod
     def concatenate(parts: Iterable["Detections"]) -> "Detections":
         empty = Detections(

@@ -19,6 +19,7 @@ class Metrics:
     classes: tuple[str, ...]
     ap: dict[str, float] | None
     corloc_by_class: dict[str, float] | None
+    tag_ap: dict[str, float] | None = None  # in place of the others, where there are no boxes
 
     @staticmethod
     def of(classes: Sequence[str], ap: np.ndarray | None, corloc: np.ndarray | None) -> "Metrics":
@@ -33,6 +34,10 @@ class Metrics:
     def corloc(self) -> float | None:
         return fmean(self.corloc_by_class.values()) if self.corloc_by_class else None
 
+    @property
+    def tag_map(self) -> float | None:
+        return fmean(self.tag_ap.values()) if self.tag_ap else None
+
     def to_json(self, **about: object) -> str:
         fields: dict[str, object] = {
             "map": self.map,
@@ -40,21 +45,35 @@ class Metrics:
             "ap": self.ap,
             "corloc_by_class": self.corloc_by_class,
         }
+        if self.tag_ap:
+            fields |= {"tag_map": self.tag_map, "tag_ap": self.tag_ap}
         return json.dumps(fields | about, indent=2, allow_nan=False)
 
     def write(self, path: Path, **about: object) -> None:
         with replacing(path) as scratch:
             scratch.write_text(self.to_json(**about) + "\n", encoding="utf-8")
 
+    def columns(self) -> dict[str, tuple[float | None, dict[str, float]]]:
+        """By title, the mean and each class's figure."""
+        if self.tag_ap:
+            return {"Tag AP": (self.tag_map, self.tag_ap)}
+        return {
+            "AP": (self.map, self.ap or {}),
+            "CorLoc": (self.corloc, self.corloc_by_class or {}),
+        }
+
     def table(self) -> str:
-        ap, corloc = self.ap or {}, self.corloc_by_class or {}
+        columns = self.columns()
         rows = [
-            ("class", "AP", "CorLoc"),
-            *((name, _cell(ap.get(name)), _cell(corloc.get(name))) for name in self.classes),
-            ("mean", _cell(self.map), _cell(self.corloc)),
+            ["class", *columns],
+            *(
+                [name, *(_cell(own.get(name)) for _, own in columns.values())]
+                for name in self.classes
+            ),
+            ["mean", *(_cell(mean) for mean, _ in columns.values())],
         ]
         width = max(len(row[0]) for row in rows)
-        return "\n".join(f"{name:<{width}}  {left:>6}  {right:>6}" for name, left, right in rows)
+        return "\n".join(row[0].ljust(width) + "".join(f"{c:>8}" for c in row[1:]) for row in rows)
 
 
 def _per_cent(classes: Sequence[str], fractions: np.ndarray | None) -> dict[str, float] | None:

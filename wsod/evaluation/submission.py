@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from wsod.data.voc import class_key
-from wsod.data.voc_layout import listing, read_text
+from wsod.data.split import Problem, Split, refuse
+from wsod.data.text import class_key, listing, read_text
 from wsod.errors import UserError
 from wsod.evaluation.detections import Detections
 from wsod.files import replacing
@@ -50,6 +50,35 @@ def read_submission(
     return Detections.concatenate(
         _read_class(path, label, image_of_id) for label, path in enumerate(paths)
     )
+
+
+def write_image_list(folder: Path, split: str, ids: Sequence[str]) -> None:
+    """For a data set without lists of its own: which of its images the files are about."""
+    with replacing(_image_list(folder, split)) as scratch:
+        scratch.write_text("".join(f"{id_}\n" for id_ in ids), encoding="utf-8")
+
+
+def listed_images(folder: Path, split: str, whole: Split) -> Split:
+    """The images that `write_image_list` named or, without such a list, all."""
+    path = _image_list(folder, split)
+    if not path.is_file():
+        return whole
+    ids, known = read_text(path).split("\n")[:-1], set(whole.ids)
+    gone = [id_ for id_ in ids if id_ not in known]
+    refuse([Problem(f"{whole.source} lacks images of {path}", gone, "Give the same data.")])
+    return whole.subset(split, ids)
+
+
+def submission_folder(path: Path, split: str) -> Path:
+    """`path` or, if that is a tested run, its folder with the files of `split`."""
+    folders = [path / "detections", path / "top_boxes"]
+    start = f"comp4_det_{_escaped(split)}_"
+    having = [own for own in folders if any(f.name.startswith(start) for f in own.glob("comp4*"))]
+    return having[0] if having else path
+
+
+def _image_list(folder: Path, split: str) -> Path:
+    return folder / f"images_{_escaped(split)}.txt"
 
 
 def _escaped(name: str) -> str:

@@ -17,15 +17,24 @@ def average_precision(
 ) -> np.ndarray:
     """AP per class; NaN for a class that has no objects, or only difficult ones."""
     num_objects = np.bincount(truth.label[~truth.difficult], minlength=num_classes)
-    difficult = np.flatnonzero(truth.difficult)
     ap = np.full(num_classes, np.nan)
     for label in np.flatnonzero(num_objects).tolist():
-        ranked = _best_first(detections, np.flatnonzero(detections.label == label))
-        met = _objects_met(detections.image[ranked], detections.box[ranked], truth, label)
-        objects, first_rank = np.unique(met[~np.isin(met, difficult)], return_index=True)
-        hit_ranks = np.sort(first_rank[objects != _NO_OBJECT])
+        hit_ranks = np.flatnonzero(ranked_hits(detections, truth, label)[1])
         ap[label] = _ap_of_hits(hit_ranks, num_objects[label], eleven_points)
     return ap
+
+
+def ranked_hits(
+    detections: Detections, truth: TrueBoxes, label: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The class's detections, best first, less those on difficult objects, and which hit."""
+    ranked = _best_first(detections, np.flatnonzero(detections.label == label))
+    met = _objects_met(detections.image[ranked], detections.box[ranked], truth, label)
+    counted = ~np.isin(met, np.flatnonzero(truth.difficult))
+    objects, first_rank = np.unique(met[counted], return_index=True)
+    hits = np.zeros(np.count_nonzero(counted), bool)
+    hits[first_rank[objects != _NO_OBJECT]] = True
+    return ranked[counted], hits
 
 
 def corloc(detections: Detections, truth: TrueBoxes, num_classes: int) -> np.ndarray:

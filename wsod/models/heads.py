@@ -41,7 +41,9 @@ class Heads(nn.Module):
         rows = self.linear(features.float()).split(batch.counts)
         which, where, *rest = pad_sequence(list(rows), batch_first=True).split(self.widths, dim=2)
         where = where.masked_fill(~batch.valid[..., None], -torch.inf)
-        wsddn = which.softmax(dim=2) * where.mT.softmax(dim=2).mT
+        # A softmax over one class would be constant, so that class competes with a zero.
+        which = which.sigmoid() if which.shape[2] == 1 else which.softmax(dim=2)
+        wsddn = which * where.mT.softmax(dim=2).mT
 
         stages = {}
         for (name, stage), logits, offsets in zip(

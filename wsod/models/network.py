@@ -8,9 +8,10 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from wsod.config import Config, FcHeadSettings, ModelSettings
+from wsod.config import Config, FcHeadSettings, GridHeadSettings, ModelSettings
 from wsod.models.cell_heads import CellVoter, PatchClassifier
 from wsod.models.heads import Heads
+from wsod.models.imported_body import ImportedBody
 from wsod.models.layers import Standardiser, each_image, joined
 from wsod.models.roi_heads import FcHead, GridHead
 from wsod.models.vgg import LAYOUTS, VggBody
@@ -25,11 +26,14 @@ class Network(nn.Module):
         settings = config.model
         self.body = _make_body(settings)
         channels, stride = self.body.channels, self.body.stride
-        self.roi_head: FcHead | GridHead
+        self.roi_head: Any
         if isinstance(settings.roi_head, FcHeadSettings):
             self.roi_head = FcHead(settings.roi_head, channels, stride)
-        else:
+        elif isinstance(settings.roi_head, GridHeadSettings):
             self.roi_head = GridHead(settings.roi_head, channels, stride)
+        else:
+            with torch.device("cpu"):  # it may have buffers that no checkpoint holds
+                self.roi_head = settings.roi_head.module(channels, stride)
         self.heads = Heads(self.roi_head.width, classes, config.stages)
         self.patches = PatchClassifier(channels, classes, stride) if config.patches else None
         votes = config.cell_votes
@@ -47,7 +51,9 @@ class Network(nn.Module):
             standard = (
                 [self.standardiser(one).to(dtype) for one in maps] if self.standardiser else []
             )
-            features = self.roi_head(maps if isinstance(self.roi_head, FcHead) else standard, batch)
+            features = self.roi_head(
+                standard if isinstance(self.roi_head, GridHead) else maps, batch
+            )
             votes = list(map(self.voter, each_image(standard))) if self.voter else []
         patches = list(map(self.patches, each_image(standard))) if self.patches else []
         return replace(self.heads(features, batch), patches=patches, votes=votes)
@@ -83,7 +89,9 @@ def _make_body(settings: ModelSettings) -> Any:
     """A module with `channels` and `stride`, which maps stacks of pixels to stacks of features."""
     blocks = 0 if settings.frozen_blocks == "all" else settings.frozen_blocks
     body: nn.Module
-    if settings.backbone in LAYOUTS:
+    if not isinstance(settings.backbone, str):
+        body = ImportedBody(settings.backbone, settings.frozen)
+    elif settings.backbone in LAYOUTS:
         body = VggBody(LAYOUTS[settings.backbone], settings.normalisation or "torchvision", blocks)
     else:
         from wsod.models.timm_body import TimmBody  # timm takes a second to import

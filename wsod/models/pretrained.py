@@ -8,11 +8,12 @@ from pathlib import Path
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from wsod.config import ModelSettings
 from wsod.errors import UserError
 from wsod.models.network import Network
+from wsod.models.roi_heads import FcHead
 
 VGG16 = "timm/vgg16.tv_in1k"
 CONVS = [f"features.{index}" for index in (0, 2, 5, 7, 10, 12, 14, 17, 19, 21, 24, 26, 28)]
@@ -31,7 +32,12 @@ def load_pretrained(network: Network, settings: ModelSettings) -> None:
         raise UserError(
             f"no weights file {path}. Set model.weights to a file or, to download, to pretrained"
         )
-    (_load_vgg16 if settings.backbone == "vgg16" else _load_timm)(network, settings, path)
+    if settings.backbone == "vgg16":
+        _load_vgg16(network, settings, path)
+    elif isinstance(settings.backbone, str):
+        _load_timm(network, settings, path)
+    elif path:  # a user's backbone fetches its own pretrained weights
+        _fill(network.body.model, _read(path), f"{path} is not {settings.backbone_name}")
 
 
 def _load_timm(network: Network, settings: ModelSettings, path: Path | None) -> None:
@@ -42,17 +48,18 @@ def _load_timm(network: Network, settings: ModelSettings, path: Path | None) -> 
         if not (repository := model.pretrained_cfg.get("hf_hub_id")):
             raise UserError(f"timm has no weights for {settings.backbone}: set model.weights")
         with _downloading(repository, "model.weights=FILE"):
-            tensors = create_timm_model(settings.backbone, pretrained=True).state_dict()
+            tensors = create_timm_model(settings.backbone_name, pretrained=True).state_dict()
     else:
         tensors = _read(path)
+    _fill(model, tensors, f"{path} is not {settings.backbone} as timm names it")
+
+
+def _fill(model: nn.Module, tensors: dict[str, Tensor], complaint: str) -> None:
     for name, values in model.state_dict().items():  # the file's classifier is of no use
         if name in tensors and tensors[name].shape == values.shape:
             values.copy_(tensors[name])
         elif not name.endswith("num_batches_tracked"):
-            raise UserError(
-                f"{path} is not {settings.backbone} as timm names it: "
-                f"{name} is missing or has the wrong size"
-            )
+            raise UserError(f"{complaint}: {name} is missing or has the wrong size")
 
 
 def _load_vgg16(network: Network, settings: ModelSettings, path: Path | None) -> None:
@@ -72,7 +79,10 @@ def _load_vgg16(network: Network, settings: ModelSettings, path: Path | None) ->
     tensors = _read(path)
     fc_names = TIMM_FC if f"{TIMM_FC[0]}.weight" in tensors else TORCHVISION_FC
     layers = dict(zip(CONVS, network.body.convs, strict=True))
-    if network.roi_head.fc6.weight.shape == (4096, 7 * 7 * 512):
+    if isinstance(network.roi_head, FcHead) and network.roi_head.fc6.weight.shape == (
+        4096,
+        7 * 7 * 512,
+    ):
         layers |= {fc_names[0]: network.roi_head.fc6, fc_names[1]: network.roi_head.fc7}
 
     for name, layer in layers.items():

@@ -1,0 +1,66 @@
+"""Which images train and which test, also where the data set does not say."""
+
+import hashlib
+import logging
+from collections.abc import Container
+
+from wsod.config import DataSettings
+from wsod.data.reading import read_data
+from wsod.data.split import Split
+from wsod.data.store import fingerprints
+from wsod.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+
+def training_split(data: DataSettings) -> Split:
+    whole = read_data(data.root, data.train_split, data.year, data.images)
+    for note in whole.notes:
+        logger.warning(note)
+    if whole.is_listed:
+        return whole
+    whole.tagged(data.classes)  # faults in the held-out images are named too
+    held_out = held_out_ids(whole, data.holdout)
+    logger.info("%d of %d images are held out for `wsod test`", len(held_out), len(whole.ids))
+    return whole.subset("train", (id_ for id_ in whole.ids if id_ not in held_out))
+
+
+def splits_to_score(
+    data: DataSettings, seen: Container[int], corloc: bool
+) -> tuple[Split, Split | None]:
+    """The images to test on and, if wanted and there are any, the training images.
+
+    Without lists they are told apart by the fingerprints that training has `seen`. So no training
+    image is tested on, however the data set has been renamed or added to since.
+    """
+    whole = read_data(data.root, data.test_split, data.year, data.images)
+    if whole.is_listed:
+        return whole, read_data(data.root, data.train_split, data.year) if corloc else None
+    marks = zip(whole.ids, fingerprints(whole.paths), strict=True)
+    trained = {id_ for id_, mark in marks if mark in seen}
+    fresh = [
+        i for i in whole.ids if i not in trained and (i in whole.test_ids or not whole.test_ids)
+    ]
+    if not fresh:
+        raise UserError(
+            f"training has seen every image of {data.root}, so none is left to test on. "
+            "Give other images with data.root=..., or train with data.holdout above 0"
+        )
+    train = whole.subset("train", sorted(trained)) if corloc and trained else None
+    return whole.subset("test", fresh), train
+
+
+def held_out_ids(whole: Split, share: float) -> frozenset[str]:
+    """Those that the user marked, or else that share of each combination of tags, but never all."""
+    if whole.test_ids:
+        return whole.test_ids
+    tags = whole.tags(whole.classes)
+    shuffled = [hashlib.sha256(id_.encode(errors="replace")).digest() for id_ in whole.ids]
+    chosen, owed, previous = set(), 0.5, None
+    for own, _, id_ in sorted(zip(tags, shuffled, whole.ids, strict=True)):
+        owed += share
+        if own == previous and owed >= 1:
+            chosen.add(id_)
+            owed -= 1
+        previous = own
+    return frozenset(chosen)
