@@ -2,8 +2,6 @@
 # scales, fewer proposals, a short schedule. The rate and the method are those of the base.
 base: voc07/slv_vgg16
 
-precision: bfloat16
-
 data:
   train_split: five_train
   classes: [aeroplane, bus, cat, motorbike, tvmonitor]

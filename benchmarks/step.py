@@ -83,7 +83,8 @@ def pooling(work: Workload) -> Iterator[Row]:
 
 def update(work: Workload) -> Iterator[Row]:
     """VGG16 with SLV on one image, the optimiser included."""
-    config, in_float32 = work.config(), work.config("precision=float32")
+    in_float32 = work.config("precision=float32")
+    config = work.config() if work.device.type == "cuda" else in_float32
     ours = Trainer(config, Network(config, 20), work.device, 1)
     theirs = Trainer(in_float32, plain.PlainNetwork(config, 20), work.device, 1)
     for width, height, proposals in [(224, 160, 175), (688, 516, 1753)]:

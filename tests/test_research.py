@@ -1,6 +1,7 @@
 """The researcher's path: parts of one's own, a fixed base, watching, reports and seeds."""
 
 import json
+import re
 import runpy
 import subprocess
 import sys
@@ -190,3 +191,10 @@ def test_kinds_of_mistake(box, kind):
     boxes = np.float32([[0, 0, 10, 10], [15, 0, 25, 10], [50, 50, 60, 60], [80, 80, 90, 90]])
     truth = TrueBoxes(np.array([0, 0, 0, 1]), np.array([0, 0, 1, 0]), boxes, np.zeros(4, bool))
     assert mistake(0, 0, np.float32(box), truth) == kind
+
+
+def test_the_manuals_examples_on_plain_tensors_run():
+    manual = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+    names = {}
+    exec("".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
+    assert names["oicr"] > 0 and names["pcl"] > 0 and names["wsddn"] > 0

@@ -38,7 +38,8 @@ def table(folder, text, names=TAGS):
 TABLES = {
     "plain": "image,tags\na.jpg,cat\nb.jpg,cat;dog\nc.jpg,\nd.jpg,dog\n",
     "no title row": "a.jpg,cat\nb.jpg,cat|dog\nc.jpg\nd.jpg,dog",
-    "Excel": "\ufeffsep=;\r\nBild;Wörter\r\na.jpg;cat\r\n;\r\n\r\nb.jpg;cat, dog\r\nc.jpg;\r\nd.jpg;dog",
+    "Excel": "\ufeffsep=;\r\nBild;Wörter\r\na.jpg;cat\r\n;\r\n\r\n"
+             "b.jpg;cat, dog\r\nc.jpg;\r\nd.jpg;dog",
     "tabs": "file\tlabel\na.jpg\t Cat \nb.jpg\tcat,DOG\nc.jpg\t\nd.jpg\tdog\n",
     "title line": "My pets,\nimage,tags\na.jpg,cat\nb.jpg,\"cat, dog\"\nc.jpg,\nd.jpg,dog\n",
     "unquoted commas": "image,tags\na.jpg,cat\nb.jpg,cat,dog\nc.jpg,\nd.jpg,dog\n",
@@ -47,8 +48,10 @@ TABLES = {
     "a column per tag": "image,tag 1,tag 2\na.jpg,cat,\nb.jpg,dog,cat\nc.jpg,,\nd.jpg,,dog",
     "0 and 1": "image,cat,dog,bird\na.jpg,1,0,0\nb.jpg,1,1,0\nc.jpg,0,0,0\nd.jpg,0,1,0",
     "crosses": "image;note;cat;dog\na.jpg;dark;x;\nb.jpg;;TRUE;X\nc.jpg;sea;;\nd.jpg;;false;1",
-    "pandas": ",tags,path\n0,['cat'],a.jpg\n1,\"['cat', 'dog']\",b.jpg\n2,[],c.jpg\n3,['dog'],d.jpg",
-    "other columns": "filename,width,class\n./a.jpg,1,cat\nb.jpg,1,cat\nB.JPG,1,dog\nc.jpg,1,\nd.jpg,1,dog",
+    "pandas": ",tags,path\n0,['cat'],a.jpg\n1,\"['cat', 'dog']\",b.jpg\n"
+              "2,[],c.jpg\n3,['dog'],d.jpg",
+    "other columns": "filename,width,class\n./a.jpg,1,cat\nb.jpg,1,cat\n"
+                     "B.JPG,1,dog\nc.jpg,1,\nd.jpg,1,dog",
     "line breaks": 'image,tags\ra.jpg,cat\rb.jpg,"cat\ndog"\rc.jpg,\rd.jpg,dog\r',
 }  # fmt: skip
 

@@ -7,7 +7,7 @@ Boxes are float32 x1, y1, x2, y2, 0-based, with the far edge exclusive.
 Classes are numbered from 0. Where scores have a background column, it is the last: number C.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -47,6 +47,24 @@ class Batch:
     classes: tuple[str, ...]
     ids: list[str]
     patches: list[Patches] = field(default_factory=list)  # added for the labellers: B or none
+
+    @classmethod
+    def of(
+        cls, boxes: Tensor, tags: Sequence[int], size: tuple[int, int], classes: Sequence[str]
+    ) -> Self:
+        """One image's boxes [R, 4] and tags, without pixels: enough for labellers and losses."""
+        padded = torch.tensor([sorted(tags) or [0]], device=boxes.device)
+        return cls(
+            images=[],
+            sizes=[size],
+            boxes=boxes[None],
+            valid=boxes.new_ones((1, len(boxes)), dtype=torch.bool),
+            counts=[len(boxes)],
+            tags=padded,
+            tag_valid=torch.full_like(padded, len(tags) > 0, dtype=torch.bool),
+            classes=tuple(classes),
+            ids=[""],
+        )
 
     def to(self, device: torch.device) -> Self:
         return self._moved(lambda tensor: tensor.to(device, non_blocking=True))

@@ -1,6 +1,8 @@
 """RoI max pooling with the channels innermost, where the compiler vectorises it."""
 
 import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -14,7 +16,8 @@ def pool_forward(
     if not 0 <= rois[:, 0].min() <= rois[:, 0].max() < len(cells):
         raise ValueError(f"a RoI's image index is not between 0 and {len(cells) - 1}")
     values = _widened(pooled)
-    _forward(
+    _on_all_threads(
+        _forward,
         rois.numpy(),
         cells.to(values.dtype).numpy(),
         np.float32(scale),
@@ -26,13 +29,21 @@ def pool_forward(
 
 def pool_backward(rois: Tensor, sources: Tensor, pooled_grad: Tensor, cells_grad: Tensor) -> None:
     sums = _widened(cells_grad).zero_()
-    _backward(
+    _on_all_threads(
+        _backward,
         rois.numpy(),
         sources.flatten(1, 2).numpy(),
         pooled_grad.to(sums.dtype).flatten(1, 2).numpy(),
         sums.flatten(1, 2).numpy(),
     )
     cells_grad.copy_(sums)
+
+
+def _on_all_threads(kernel: Callable[..., None], *arguments: object) -> None:
+    """Each of torch's threads calls `kernel` with its own number and the number of threads."""
+    threads = torch.get_num_threads()
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(lambda thread: kernel(*arguments, thread, threads), range(threads)))
 
 
 def _widened(out: Tensor) -> Tensor:
@@ -52,13 +63,20 @@ def _bin_span(near: float, far: float, index: int, bins: int, limit: int) -> tup
 
 @njit(cache=True, nogil=True)
 def _forward(
-    rois: np.ndarray, cells: np.ndarray, scale: float, pooled: np.ndarray, sources: np.ndarray
+    rois: np.ndarray,
+    cells: np.ndarray,
+    scale: float,
+    pooled: np.ndarray,
+    sources: np.ndarray,
+    thread: int,
+    threads: int,
 ) -> None:
     _, height, width, channels = cells.shape
     size = pooled.shape[1]
     best = np.empty(channels, cells.dtype)
     source = np.empty(channels, np.int32)
-    for roi, row, column in np.ndindex(len(rois), size, size):
+    for turn, row, column in np.ndindex(len(range(thread, len(rois), threads)), size, size):
+        roi = thread + turn * threads  # in turns, since the large boxes come first
         image, x1, y1, x2, y2 = rois[roi]
         top, bottom = _bin_span(y1 * scale, y2 * scale, row, size, height)
         left, right = _bin_span(x1 * scale, x2 * scale, column, size, width)
@@ -80,12 +98,19 @@ def _forward(
 
 @njit(cache=True, nogil=True)
 def _backward(
-    rois: np.ndarray, sources: np.ndarray, pooled_grad: np.ndarray, cells_grad: np.ndarray
+    rois: np.ndarray,
+    sources: np.ndarray,
+    pooled_grad: np.ndarray,
+    cells_grad: np.ndarray,
+    thread: int,
+    threads: int,
 ) -> None:
+    """A thread has its own channels, so the sums do not depend on the number of threads."""
     count, bins, channels = sources.shape
+    first, last = channels * thread // threads, channels * (thread + 1) // threads
     for roi, place in np.ndindex(count, bins):
         image_grad = cells_grad[int(rois[roi, 0])]
-        for channel in range(channels):
+        for channel in range(first, last):
             cell = sources[roi, place, channel]
             if cell >= 0:
                 image_grad[cell, channel] += pooled_grad[roi, place, channel]
