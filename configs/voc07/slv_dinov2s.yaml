@@ -35,3 +35,4 @@ test:
   nms_iou: 0.4
   merge_iou: 0.6
   part_discount: 0.5
+  sure_score: 0.15  # the best F1 on val

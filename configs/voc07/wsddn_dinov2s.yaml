@@ -27,3 +27,4 @@ train:
 
 test:
   scales: [448]
+  flip: false
