@@ -108,6 +108,9 @@ def test_predict_finds_upright_objects_and_names_a_bad_file(trained, tmp_path, m
 
     assert main(["predict", checkpoint, "new/drawn", "--out", "new"]) == 1
     assert "could replace" in capsys.readouterr().err
+    shutil.copy("new/day 1/0.JPG", "new/drawn")
+    assert main(["predict", checkpoint, "new/day 1/0.JPG", "--out", "new"]) == 1
+    assert Path("new/drawn/0.JPG").read_bytes() == before[Path("new/day 1/0.JPG")]
 
 
 def test_predictions_can_be_scored(trained, tmp_path, capsys):
@@ -202,11 +205,23 @@ def test_coco_ids_come_back_and_nothing_is_overwritten(trained, tmp_path, capsys
     assert "is not empty" in capsys.readouterr().err
 
 
+def test_coco_export_keeps_images_of_one_stem_apart(trained, tmp_path):
+    for name, width in [("a.bmp", 30), ("a.jpg", 40)]:
+        Image.new("RGB", (width, 20)).save(tmp_path / name)
+    (tmp_path / "tags.csv").write_text("a.bmp,ball\na.jpg,ball")
+    out = exported(trained, tmp_path / "out", "coco", f"data.root={tmp_path / 'tags.csv'}")
+    images = COCO(out / "annotations.json").imgs.values()
+    assert [Image.open(out / "images" / own["file_name"]).width for own in images] == [30, 40]
+
+
 def test_check_reports_everything_at_once(tmp_path, capsys):
     write_photos(tmp_path, 6)
     assert main(["check", str(tmp_path / "tags.csv"), "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
     assert (report["images"], report["problems"], report["proposal_recall"]) == (6, [], None)
+
+    assert main(["check", str(tmp_path / "tags.csv"), "data.classes=[bal]"]) == 1
+    assert "is tagged with: bal" in capsys.readouterr().out
 
     (tmp_path / "day 1/0.png").write_bytes((tmp_path / "day 1/0.png").read_bytes()[:2000])
     (tmp_path / "day 1/1.png").write_text("%!PS-Adobe-3.0 EPSF-3.0")

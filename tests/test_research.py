@@ -22,6 +22,8 @@ from wsod.evaluation.mistakes import mistake
 ROOT = Path(__file__).parent.parent
 
 PARTS = """
+from __future__ import annotations
+
 import torch
 from torch import nn
 
@@ -49,7 +51,7 @@ class FirstBoxes:
     def __init__(self, count: int):
         self.count = count
 
-    def __call__(self, batch, scores):
+    def __call__(self, batch: NotImported, scores):
         boxes = batch.boxes[:, None, : self.count].expand(-1, scores.shape[1], -1, -1)
         weights = torch.rand(boxes.shape[:3])
         return PseudoBoxes(boxes, weights, weights >= 0)
@@ -93,7 +95,7 @@ def test_the_example_takes_the_widest_good_box_around_the_top_one():
 @pytest.mark.parametrize("frozen_blocks", ["0", "all"])
 def test_own_parts_train_and_load_only_when_trusted(capsys, frozen_blocks):
     parts = [
-        "model.backbone={method: my_parts.Body, channels: 6, gain: 0.5}",
+        "model.backbone={method: my_parts.Body, channels: 6, gain: 5e-1}",
         "model.roi_head={method: 'my_parts:Head'}",
         "stages.slv.labeller={method: my_parts.FirstBoxes, count: 2}",
     ]
@@ -170,7 +172,10 @@ def test_seeds_reduce_to_a_mean_and_other_runs_are_refused(capsys):
         "deviation": pytest.approx(abs(one - two) / 2**0.5),
         "range": pytest.approx(abs(one - two)),
     }
-    for runs, message in [("bc", "train.lr: was"), ("aa", "its own seed"), ("ad", "wsod test")]:
+    write_scenes(Path("others"), {"trainval": 10, "test": 5})
+    assert main(["test", "b", "data.root=others", "output_dir=e"]) == 0
+    refusals = {"bc": "train.lr: was", "aa": "own seed", "ad": "wsod test", "ae": "test_images"}
+    for runs, message in refusals.items():
         assert main(["summarise", *runs]) == 1
         assert message in capsys.readouterr().err
 

@@ -52,6 +52,8 @@ TABLES = {
               "2,[],c.jpg\n3,['dog'],d.jpg",
     "other columns": "filename,width,class\n./a.jpg,1,cat\nb.jpg,1,cat\n"
                      "B.JPG,1,dog\nc.jpg,1,\nd.jpg,1,dog",
+    "R": '"","image","tags"\n"1","a.jpg","cat"\n"2","b.jpg","cat;dog"\n"3","c.jpg",NA\n4,d,dog',
+    "numpy": "image,label,label_name\na,2,{'cat'}\nb,3,['cat' 'dog']\nc,0,none\nd,4,('dog')",
     "line breaks": 'image,tags\ra.jpg,cat\rb.jpg,"cat\ndog"\rc.jpg,\rd.jpg,dog\r',
 }  # fmt: skip
 
@@ -68,8 +70,23 @@ def test_names_of_several_words_stay_whole(tmp_path):
 
 
 def test_numbers_as_classes_and_as_names(tmp_path):
-    text = "row,image,label\n1,2,0\n2,1,1\n"
-    assert tags_of(table(tmp_path, text, ["1.jpg", "2.jpg"])) == {"1.jpg": ["1"], "2.jpg": ["0"]}
+    text = ",id,label\n1,2,0\n2,1,7\n"
+    assert tags_of(table(tmp_path, text, ["1.jpg", "2.jpg"])) == {"1.jpg": ["7"], "2.jpg": ["0"]}
+
+
+def test_two_columns_that_could_name_the_images_are_refused(tmp_path):
+    with pytest.raises(UserError, match="columns 1 and 2 could both"):
+        tags_of(table(tmp_path, "no,nr,label\n1,2,cat\n2,1,dog\n", ["1.jpg", "2.jpg"]))
+
+
+def test_a_photo_named_like_a_title(tmp_path):
+    path = table(tmp_path, "image,tags\nimage,cat\nb,dog\n", ["image.jpg", "b.jpg"])
+    assert tags_of(path) == {"image.jpg": ["cat"], "b.jpg": ["dog"]}
+
+
+def test_bare_names_may_lie_in_several_folders(tmp_path):
+    path = table(tmp_path, "a,cat\nb,cat\nc,dog", ["x/a.jpg", "x/b.jpg", "y/c.jpg"])
+    assert list(tags_of(path)) == ["x/a.jpg", "x/b.jpg", "y/c.jpg"]
 
 
 def test_images_are_found_below_the_table_or_where_told(tmp_path):
@@ -81,9 +98,18 @@ def test_images_are_found_below_the_table_or_where_told(tmp_path):
     assert tags_of(path, images=tmp_path / ".elsewhere") == expected
 
 
-def test_a_namesake_in_another_folder_is_not_taken(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "images"),
+    [
+        ("tags.csv", "a.jpg c.jpg old/b.jpg"),
+        ("train.csv", "train/a.jpg train/c.jpg test/b.jpg"),
+        ("val.csv", "train2017/a.jpg train2017/b.jpg train2017/c.jpg"),
+    ],
+)
+def test_a_namesake_in_another_folder_is_not_taken(tmp_path, name, images):
+    path = table(tmp_path, "a.jpg,cat\nb.jpg,dog\nc.jpg,", images.split())
     with pytest.raises(UserError, match=r"(?s)missing.*b\.jpg"):
-        tags_of(table(tmp_path, "a.jpg,cat\nb.jpg,dog", ["a.jpg", "old/b.jpg"]))
+        tags_of(path.rename(tmp_path / name))
 
 
 @pytest.mark.parametrize(
@@ -98,6 +124,13 @@ def test_a_namesake_in_another_folder_is_not_taken(tmp_path):
         ('image,tags\na.jpg,"cat\nb.jpg,dog\n', r"(?s)line 2.*quotation"),
         ("image,tags\na.jpg,cat\n,dog\n", r"(?s)name no image.*line 3"),
         ("image,tags,split\na.jpg,cat,tset\n", "line 2: tset"),
+        ("image,label\na.jpg,1\nb.jpg,0\n", "could be two classes"),
+        ("image,animal,reviewed\na.jpg,cat,yes\n", "which of the columns"),
+        ("image,cat,dog\na.jpg,2,0\nb.jpg,3,1\n", "which of the columns"),
+        ("image,tags,date\na.jpg,cat,dog,2024-05-01\n", "line 2 has more cells"),
+        ("a.jpg,3,4,20,30,cat\n", "no title row"),
+        ("a.jpg,cat,train\nb.jpg,dog,test\n", "no title row"),
+        ("x,cat\na,cat\nb,dog\n", r"missing \(1\)"),
         ("image,tags\na.jpg,\n", "no image has a tag"),
     ],
 )
@@ -120,6 +153,8 @@ def test_other_encodings_and_huge_tables_are_refused(tmp_path):
 def test_a_folder_per_class(tmp_path):
     make_images(tmp_path, ["cat/1.jpg", "Dog /old/1.JPG", "cat/2.png", "3.jpg", "negatives/4.jpg"])
     make_images(tmp_path, ["cat/._1.jpg", "__MACOSX/cat/1.jpg", ".DS_Store", "run/found.jpg"])
+    make_images(tmp_path, ["found/drawn/1.jpg"])
+    (tmp_path / "found/detections.json").touch()
     (tmp_path / "run/model.safetensors").touch()
     (tmp_path / "cat/loop").symlink_to(tmp_path)
     shutil.copy(tmp_path / "cat/2.png", tmp_path / "Dog ")
@@ -134,11 +169,18 @@ def test_a_folder_per_class(tmp_path):
 
 def test_train_and_test_folders_are_not_classes(tmp_path):
     make_images(tmp_path, ["train/cat/1.jpg", "train/train/2.jpg", "val/cat/3.jpg"])
+    make_images(tmp_path, ["preview.png", "test/unlabelled.jpg"])
+    assert len(read_data(tmp_path, None).ids) == 3
     train = training_split(DataSettings(root=tmp_path))
     assert (train.classes, train.ids) == (
         ("cat", "train"),
         ("train/cat/1.jpg", "train/train/2.jpg"),
     )
+
+
+def test_split_folders_without_classes_are_refused(tmp_path):
+    with pytest.raises(UserError, match="no subfolder per class"):
+        tags_of(coco_file(tmp_path).parent.parent)
 
 
 def test_folders_are_not_classes_where_a_table_says_otherwise(tmp_path):

@@ -7,11 +7,12 @@ import inspect
 import pkgutil
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Annotated, Any
+from types import SimpleNamespace
+from typing import Annotated, Any, get_type_hints
 
-import yaml
 from pydantic import ConfigDict, Discriminator, Field, TypeAdapter, ValidationError
 from torch import Tensor, nn
 
@@ -49,7 +50,7 @@ class Imported(Settings):
 
     def _arguments(self, target: Callable[..., Any], given: int) -> dict[str, Any]:
         """A config holds text, which the parameters' annotations turn into values."""
-        signature = inspect.signature(target, eval_str=True)
+        signature = inspect.signature(target)
         arguments = dict(self.model_extra or {})
         try:
             signature.bind(*[None] * given, **arguments)
@@ -57,12 +58,10 @@ class Imported(Settings):
             names = ", ".join(list(signature.parameters)[given:]) or "none"
             raise UserError(f"{self.method}: {error}. Its arguments: {names}") from None
         for name, value in arguments.items():
-            kind = getattr(signature.parameters.get(name), "annotation", signature.empty)
+            kind = _annotation(target, signature.parameters.get(name))
             try:
-                plain = kind is signature.empty
-                arguments[name] = (
-                    _guess(value) if plain else TypeAdapter(kind).validate_python(value)
-                )
+                given_value = _guess(value) if kind in (Any, list, tuple, dict) else value
+                arguments[name] = TypeAdapter(kind).validate_python(given_value)
             except ValidationError as error:
                 message = error.errors()[0]["msg"]
                 raise UserError(f"{self.method}, {name}: {message} (got {value!r})") from None
@@ -112,8 +111,21 @@ def by_method(shipped: str) -> Discriminator:
     return Discriminator(tag, "unknown_method", f"set method to {shipped} or an import path")
 
 
+def _annotation(target: Callable[..., Any], parameter: inspect.Parameter | None) -> Any:
+    """One parameter's alone, since others may name types that are imported only for checking."""
+    if parameter is None or parameter.annotation is parameter.empty:
+        return Any
+    holder = SimpleNamespace(__annotations__={"own": parameter.annotation})
+    return get_type_hints(holder, vars(sys.modules[target.__module__]), include_extras=True)["own"]
+
+
 def _guess(value: Any) -> Any:
-    """For a parameter without an annotation: what YAML would make of it."""
+    """Where no annotation says: numbers, true and false as such, and the rest as text."""
     if isinstance(value, list):
         return list(map(_guess, value))
-    return yaml.safe_load(value) if isinstance(value, str) else value
+    if isinstance(value, dict):
+        return {key: _guess(own) for key, own in value.items()}
+    for read in (int, float) if isinstance(value, str) else ():
+        with suppress(ValueError):
+            return read(value)
+    return {"true": True, "false": False}.get(str(value).lower(), value)

@@ -46,6 +46,10 @@ def run(args: argparse.Namespace) -> None:
             "for the other splits, data/README.md says how to get the annotations."
         )
     classes = args.classes or split.classes
+    if place != args.detections and not args.classes:  # a run knows its own
+        from wsod.evaluation.summary import read_metrics
+
+        classes = read_metrics(args.detections)["classes"]
     scorer = Scorer(split, classes)
     if place.suffix.lower() == ".json" and place.is_file():
         from wsod.evaluation.predictions import read_predictions  # pydantic is slow to import

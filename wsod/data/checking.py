@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from wsod.config import Config
+from wsod.config import Config, DataSettings
 from wsod.data.dataset import unlearnable
 from wsod.data.images import read_picture
+from wsod.data.partition import training_part
 from wsod.data.reading import read_all
 from wsod.data.split import Split
 from wsod.errors import UserError
@@ -56,6 +57,9 @@ def check(config: Config) -> Findings:
     counts = np.bincount([tag for own in tags for tag in own], minlength=len(classes)).tolist()
     tagged = dict(zip(classes, counts, strict=True))
     faults += unlearnable({name: n for name, n in tagged.items() if n}, len(tags))
+    for split in splits if not faults else ():
+        if split.split == data.train_split or not split.is_listed:
+            faults += _training_faults(split, data)
 
     findings = Findings(len(whole.ids), tags.count(()), tagged, faults, trainable=not faults)
     findings.notes = whole.notes + _scarce(tagged, len(tags))
@@ -83,6 +87,15 @@ def _joined(splits: Sequence[Split]) -> Split:
         annotations={i: own for s in splits if not s.withheld for i, own in s.annotations.items()},
         notes=splits[0].notes,
     )
+
+
+def _training_faults(whole: Split, data: DataSettings) -> list[str]:
+    """What shows only in the training images, with the classes that were asked for."""
+    try:
+        train = training_part(whole, data).tagged(data.classes)
+    except UserError as error:
+        return [str(error)]
+    return unlearnable(train.counts(), len(train.images))
 
 
 def _fault(image: Path) -> str:

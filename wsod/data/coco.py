@@ -45,8 +45,9 @@ def read_coco(path: Path, images: Path | None = None) -> Split:
     image_ids = {str(image["id"]): image["file_name"] for image in content["images"]}
     names = {str(category["id"]): tidied(category["name"]) for category in content["categories"]}
     faults = [
-        *_clashes("image", [(image["id"], image["file_name"]) for image in content["images"]]),
-        *_clashes("category", [(own["id"], own["name"]) for own in content["categories"]]),
+        *_clashes("file name", [(own["file_name"], str(own["id"])) for own in content["images"]]),
+        *_clashes("image id", [(image["id"], image["file_name"]) for image in content["images"]]),
+        *_clashes("category id", [(own["id"], own["name"]) for own in content["categories"]]),
     ]
 
     annotations = {
@@ -98,7 +99,7 @@ def _parse(path: Path) -> _File:
 def _clashes(kind: str, pairs: list[tuple[int | str, str]]) -> list[str]:
     first: dict[str, str] = {}
     return [
-        f"{first[str(id_)]} and {name} have the {kind} id {id_}"
+        f"{first[str(id_)]} and {name} have the {kind} {id_}"
         for id_, name in pairs
         if first.setdefault(str(id_), name) != name
     ]

@@ -65,13 +65,16 @@ def write_coco(labelled: Labelled, folder: Path) -> None:
         for name, key in zip(labelled.classes, map(class_key, labelled.classes), strict=True)
     ]
     annotations: list[dict[str, object]] = []
-    images, places = [], {}
+    images, places, taken = [], {}, {id_.casefold() for id_ in split.ids}
     for number, (id_, height, width, found) in enumerate(labelled.images(), start=1):
         path = PurePosixPath(id_)
         is_kept = path.suffix.lower() in (".jpg", ".jpeg", ".png") and not (
             path.is_absolute() or ".." in path.parts
         )
         name = id_ if is_kept else f"{labelled.stems[id_]}.jpg"
+        while not is_kept and name.casefold() in taken:
+            name = f"_{name}"
+        taken.add(name.casefold())
         places[id_], image_id = folder / "images" / name, split.image_numbers.get(id_, number)
         images.append({"id": image_id, "file_name": name, "height": height, "width": width})
         for (x1, y1, x2, y2), label, score in _rows(found):

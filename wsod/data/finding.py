@@ -1,13 +1,14 @@
 """Finding image files: all of a folder's, or those that a table names."""
 
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from wsod.data.split import Problem
-from wsod.data.text import composed
+from wsod.data.text import composed, split_role
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".gif")
 # Taken for images, so that they are named as unreadable and not passed over.
@@ -60,12 +61,10 @@ class ImageFinder:
         """The files by name. `hint` tells apart subfolders that hold the same names."""
         files = {name: path for name in names if (path := self.exact(name))}
         rest = {name: self.matches(name) for name in names if name not in files}
-        base = "" if files else _likeliest([b for own in rest.values() for b in own], hint)
+        bases = [""] if files else _starting_folders(list(rest.values()), hint)
         missing, unclear = [], []
         for name, own in rest.items():
-            # Where the names are relative to the folder, a namesake elsewhere is another photo.
-            elsewhere = [] if base == "" else [path for paths in own.values() for path in paths]
-            paths = elsewhere if base is None else own.get(base, elsewhere)
+            paths = [path for base, found in own.items() if base in bases for path in found]
             if len(paths) == 1:
                 files[name] = paths[0]
             elif paths:
@@ -88,13 +87,23 @@ class ImageFinder:
         return index
 
 
-def _likeliest(bases: Sequence[str], hint: str) -> str | None:
-    """The subfolder that the names start from: train2017 for instances_train2017.json, say.
+def _starting_folders(matches: Sequence[Collection[str]], hint: str) -> Collection[str]:
+    """Of the subfolders where each name is found, those that the names may start from.
 
-    None if they are spread over several, or if several would do.
+    Once names repeat between folders, a namesake elsewhere is another photo and must not stand in.
     """
-    counts = Counter(bases)
-    named = [base for base in counts if base and Path(base).name in hint.casefold()]
-    if "" in counts or len(counts) == 1:
-        return min(counts)
-    return named[0] if len(named) == 1 and counts[named[0]] == max(counts.values()) else None
+    counts = Counter(base for own in matches for base in own)
+    if "" in counts:
+        return [""]
+    words = re.findall(r"[a-z]+\d*", hint.casefold())
+    roles = {split_role(word) for word in words} - {None}
+    parts = {base: Path(base).name for base in counts if split_role(Path(base).name)}
+    if named := [base for base, name in parts.items() if name in words]:
+        return named  # train2017 for instances_train2017.json
+    if roles and "trainval" not in words:
+        counts = Counter(
+            {b: n for b, n in counts.items() if b not in parts or split_role(parts[b]) in roles}
+        )
+    if any(len(counts.keys() & own) > 1 for own in matches):
+        return [base for base, count in counts.items() if count == max(counts.values())]
+    return counts

@@ -8,6 +8,7 @@ from wsod.config import DataSettings
 from wsod.data.reading import read_data
 from wsod.data.split import Split
 from wsod.data.store import fingerprints
+from wsod.data.text import class_key
 from wsod.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -17,11 +18,19 @@ def training_split(data: DataSettings) -> Split:
     whole = read_data(data.root, data.train_split, data.year, data.images)
     for note in whole.notes:
         logger.warning(note)
+    train = training_part(whole, data)
+    if not whole.is_listed:
+        held_out = len(whole.ids) - len(train.ids)
+        logger.info("%d of %d images are held out for `wsod test`", held_out, len(whole.ids))
+        if unseen := set(map(class_key, whole.classes)) - set(map(class_key, train.classes)):
+            logger.warning("only test images have these tags: %s", ", ".join(sorted(unseen)))
+    return train
+
+
+def training_part(whole: Split, data: DataSettings) -> Split:
     if whole.is_listed:
         return whole
-    whole.tagged(data.classes)  # faults in the held-out images are named too
     held_out = held_out_ids(whole, data.holdout)
-    logger.info("%d of %d images are held out for `wsod test`", len(held_out), len(whole.ids))
     return whole.subset("train", (id_ for id_ in whole.ids if id_ not in held_out))
 
 

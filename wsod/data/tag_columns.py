@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wsod.data.split import Problem
-from wsod.data.text import class_key, tidied
+from wsod.data.text import NO_TAG, class_key, split_role, tidied
 from wsod.errors import UserError
 
 SPLIT_HEADINGS = ("split", "subset")
 
 _TAG_HEADING = re.compile(r"(tag|label|class|classe|categor(y|ie)|keyword)s?([ _]?(name|\d+)s?)?")
+_ASIDE_HEADING = re.compile(r"(note|comment|date|time|source|url|width|height|id|index|row)s?")
 _YES = ("1", "1.0", "true", "yes", "y", "x")
 _NO = ("", "0", "0.0", "-1", "false", "no", "n")
 
@@ -23,73 +24,104 @@ class Row(NamedTuple):
         return self.cells[column] if column < len(self.cells) else ""
 
 
+class _Column(NamedTuple):
+    heading: str
+    cells: list[str]  # one for each row
+
+    @property
+    def holds_flags(self) -> bool:
+        """Mostly 0 and 1, so that a slip among them is named and does not change its kind."""
+        given = [cell.lower() for cell in self.cells if cell]
+        return sum(cell in _YES + _NO for cell in given) > len(given) / 2
+
+    @property
+    def holds_numbers(self) -> bool:
+        return all(re.fullmatch(r"[-\d.]*", cell) for cell in self.cells)
+
+    def is_headed(self, pattern: re.Pattern[str]) -> bool:
+        return bool(pattern.fullmatch(class_key(self.heading)))
+
+
 def row_tags(
     path: Path, header: Row | None, rows: list[Row], image_column: int
 ) -> tuple[list[list[str]], list[Problem], list[str]]:
     """Each row's tags, the problems, and notes on how the table was understood."""
     width = max(len(row.cells) for row in rows)
-    headings = {column: tidied(header.cell(column)) if header else "" for column in range(width)}
+    headings = [tidied(header.cell(index)) if header else "" for index in range(width)]
     columns = [
-        column
-        for column, heading in headings.items()
-        if column != image_column
+        _Column(heading, [row.cell(index) for row in rows])
+        for index, heading in enumerate(headings)
+        if index != image_column
         and class_key(heading) not in SPLIT_HEADINGS
-        and not (column == 0 and header and not heading)  # pandas' row numbers
-        and any(row.cell(column) for row in rows)
+        and not (index == 0 and header and not heading)  # pandas' row numbers
+        and any(row.cell(index) for row in rows)
     ]
-    named = [column for column in columns if _TAG_HEADING.fullmatch(class_key(headings[column]))]
-    flags = [column for column in columns if _holds_flags(rows, column)]
-    if flags and header is None and len(columns) > 1:
-        raise UserError(
-            f"{path} has columns of 0 and 1, but no title row that names their classes."
-        )
+    titled = [column for column in columns if column.heading]
+    untitled = [column for column in columns if not column.heading]
+    used, by_flags = _tag_columns(path, titled) if header else (_bare(path, untitled), False)
+    # Tags with unquoted commas between them spill past the last title.
+    if header and not by_flags and (not used or used[-1].heading == [*filter(None, headings)][-1]):
+        used, untitled = used + untitled, []
 
-    notes: list[str] = []
-    # A lone column `label` of 0 and 1 holds class names; `class1` and `class2` of them do not.
-    if header and flags and set(named) <= set(flags) and (len(flags) > 1 or not named):
-        used = flags
-        tags = [[headings[c] for c in used if row.cell(c).lower() in _YES] for row in rows]
-        unclear = [
-            f"{path}, line {row.line}, column {headings[column] or column + 1}: {row.cell(column)}"
-            for row in rows
-            for column in used
-            if row.cell(column).lower() not in (_YES + _NO if headings[column] else _NO)
-        ]
-    else:
-        titled = [column for column in columns if headings[column]]
-        if not named and len(titled) > 1:
-            raise UserError(
-                f"{path}: which of the columns {', '.join(headings[c] for c in titled)} holds the "
-                "tags? Give it the title `tags`."
-            )
-        # Tags with unquoted commas between them spill past the last title.
-        used = (named or titled) + [column for column in columns if not headings[column]]
-        tags = [[tag for column in used for tag in _cell_tags(row.cell(column))] for row in rows]
-        tags, notes = _split_at_spaces(tags)
-        unclear = [f"{path}, line {row.line}" for row in rows if _swallows_rows(row, used)]
+    tags: list[list[str]] = [[] for _ in rows]
+    unclear = []
+    for column in used + (untitled if header else []):
+        for row, own, cell in zip(rows, tags, column.cells, strict=True):
+            place = f"{path}, line {row.line}"
+            if cell and column not in used:
+                unclear.append(f"{place} has more cells than titles")
+            elif by_flags and cell.lower() not in _YES + _NO:
+                unclear.append(f"{place}, column {column.heading}: {cell}")
+            elif re.search(r"\n.*\.[a-zA-Z]{3,4}[,;\t]", cell):  # it has swallowed the next rows
+                unclear.append(f"{place} leaves a quotation mark open")
+            else:
+                own += [column.heading] * (cell.lower() in _YES) if by_flags else _cell_tags(cell)
 
-    if unused := [headings[column] for column in columns if column not in used]:
+    tags, notes = (tags, []) if by_flags else _split_at_spaces(tags)
+    if unused := [column.heading for column in titled if column not in used]:
         notes.append(f"These columns of {path.name} are not read as tags: {', '.join(unused)}.")
-    advice = "Write 0 or 1 under a class's title, and close each quotation mark."
+    advice = "Write 0 or 1 under a class's title, and quote a cell that holds the delimiter."
     return tags, [Problem("These cells are unclear", unclear, advice)], notes
 
 
-def _holds_flags(rows: list[Row], column: int) -> bool:
-    """Mostly 0 and 1, so that a slip among them is named and does not change the column's kind."""
-    cells = [row.cell(column).lower() for row in rows if row.cell(column)]
-    return sum(cell in _YES + _NO for cell in cells) > len(cells) / 2
+def _tag_columns(path: Path, titled: list[_Column]) -> tuple[list[_Column], bool]:
+    """The columns to read, and whether each is a class's 0 and 1."""
+    named = [column for column in titled if column.is_headed(_TAG_HEADING)]
+    in_words = [column for column in named if not (column.holds_numbers or column.holds_flags)]
+    used = in_words or named or [own for own in titled if not own.is_headed(_ASIDE_HEADING)]
+    by_flags = bool(used) and all(column.holds_flags for column in used)
+    if by_flags and len(named) == 1:
+        if all(cell.lower() in _YES + _NO for cell in used[0].cells):
+            raise UserError(
+                f"{path}: 0 and 1 under {used[0].heading} could be two classes, or one and its "
+                "absence. Write the classes' names, or title the column with the one class's."
+            )
+        return used, False  # classes by number, of which 0 and 1 are the commonest
+    numbered = all(column.heading[-1].isdigit() for column in used)  # tag 1, tag 2
+    if len(used) > 1 and not by_flags and not (named and numbered):
+        raise UserError(
+            f"{path}: which of the columns {', '.join(column.heading for column in used)} holds "
+            "the tags? Title only that one `tags`, or keep only columns of 0 and 1."
+        )
+    return used, by_flags
+
+
+def _bare(path: Path, columns: list[_Column]) -> list[_Column]:
+    """Without a title row every column holds tags, so none may look like something else."""
+    for column in columns:
+        roles = {split_role(cell) for cell in column.cells}
+        is_binary = all(cell.lower() in _YES + _NO for cell in column.cells)
+        if is_binary or (len(columns) > 1 and (column.holds_numbers or None not in roles)):
+            example = next(filter(None, column.cells))
+            raise UserError(f"{path} has no title row to say what cells such as {example} mean.")
+    return columns
 
 
 def _cell_tags(cell: str) -> list[str]:
-    """Also of a list as Python prints it: ['cat', 'dog']."""
-    is_list = cell.startswith("[") and cell.endswith("]")
-    parts = re.split(r"[;,|\n]", cell[1:-1] if is_list else cell)
-    return [tag for part in parts if (tag := tidied(part.strip(" '\"") if is_list else part))]
-
-
-def _swallows_rows(row: Row, columns: list[int]) -> bool:
-    """An open quotation mark takes the next rows into its cell, file names and all."""
-    return any(re.search(r"(?i)\n.*\.(jpe?g|png)\b", row.cell(column)) for column in columns)
+    """Also of a list as Python or numpy prints it: ['cat', 'dog']."""
+    inside = cell[1:-1] if cell[:1] + cell[-1:] in ("[]", "{}", "()") else cell
+    parts = (tidied(part).strip("'\"") for part in re.split(r"[;,|\n]|' '", inside))
+    return [part for part in parts if part and class_key(part) not in NO_TAG]
 
 
 def _split_at_spaces(tags: list[list[str]]) -> tuple[list[list[str]], list[str]]:

@@ -10,16 +10,14 @@ from typing import NamedTuple
 from wsod.data.finding import PHOTO_SUFFIXES, ImageFinder, visible_files
 from wsod.data.split import Annotation, Object, Problem, Split
 from wsod.data.tag_columns import SPLIT_HEADINGS, Row, row_tags
-from wsod.data.text import class_key, composed, read_text
+from wsod.data.text import class_key, composed, read_text, split_role
 from wsod.errors import UserError
 
 MAX_TABLE_BYTES = 100_000_000
-TEST_NAMES = ("test", "testing", "val", "valid", "validation")
-TRAIN_NAMES = ("train", "training", "trainval")
 
 _DELIMITERS = "\t;,"
 _SAMPLE_ROWS = 200
-_IMAGE_HEADING = re.compile(r"(image|img|photo|picture|file)s?[ _]?(name|path|id)?|path")
+_IMAGE_HEADING = re.compile(r"(image|img|photo|picture|file)s?[ _]?(name|path|id)?|path|name|id")
 
 
 class _Layout(NamedTuple):
@@ -32,9 +30,7 @@ def read_tag_table(path: Path, images: Path | None = None) -> Split:
     text, finder = read_text(path, MAX_TABLE_BYTES), ImageFinder(images or path.parent)
     delimiter, column = _find_layout(path, text, finder)
     rows = _rows(path, text, delimiter)
-    first = next(i for i, row in enumerate(rows) if _names_an_image(row.cell(column), finder))
-    header = next((row for row in reversed(rows[:first]) if any(row.cells[1:])), None)
-    first = rows.index(header) + 1 if header else first
+    header, first = _find_header(rows, column, finder)
     unnamed = [f"{path}, line {row.line}" for row in rows[first:] if not row.cell(column)]
     rows = [row for row in rows[first:] if row.cell(column)]
 
@@ -88,9 +84,17 @@ def _find_layout(path: Path, text: str, finder: ImageFinder) -> _Layout:
     tests: list[Callable[[str], object]] = [finder.exact, finder.matches]
     for is_found in tests:
         counts = {own: sum(bool(is_found(c)) for c in set(cells)) for own, cells in columns.items()}
-        if fitting := [layout for layout, count in counts.items() if count]:
-            # A column of row numbers can pass for the names 1.jpg, 2.jpg: the heading decides.
-            return max(fitting, key=lambda own: (_is_headed(columns[own]), counts[own]))
+        # A column of row numbers can pass for the names 1.jpg, 2.jpg, so the heading comes first.
+        ranks = {own: (_is_headed(columns[own]), count) for own, count in counts.items() if count}
+        if ranks:
+            best, *rivals = (own for own in ranks if ranks[own] == max(ranks.values()))
+            for rival in rivals:
+                if rival.delimiter == best.delimiter and _differ(columns[best], columns[rival]):
+                    raise UserError(
+                        f"{path}: columns {best.image_column + 1} and {rival.image_column + 1} "
+                        "could both name the images. Title only the right one `image`."
+                    )
+            return best
     raise UserError(
         f"No cell of {path} names an image in {finder.folder} or below it. Write rows such as "
         "`photo1.jpg,cat`, or set data.images to the folder that the names start from."
@@ -99,6 +103,24 @@ def _find_layout(path: Path, text: str, finder: ImageFinder) -> _Layout:
 
 def _is_headed(cells: Sequence[str]) -> bool:
     return any(_IMAGE_HEADING.fullmatch(class_key(cell)) for cell in cells[:5])
+
+
+def _differ(one: Sequence[str], two: Sequence[str]) -> bool:
+    """Not so for a column of file names and one of their paths."""
+    return any(Path(a).stem != Path(b).stem for a, b in zip(one[1:], two[1:], strict=False))
+
+
+def _find_header(rows: list[Row], column: int, finder: ImageFinder) -> tuple[Row | None, int]:
+    """The title row, if there is one, and the index of the first row of data."""
+    for index, row in enumerate(rows[:5]):
+        if _is_headed([row.cell(column)]):
+            return row, index + 1
+    first = next(i for i, row in enumerate(rows) if _names_an_image(row.cell(column), finder))
+    below = {cell for row in rows[first:] for cell in row.cells if cell}
+    while first and below & set(rows[first - 1].cells):  # it has a tag, and its image is missing
+        first -= 1
+    header = next((row for row in reversed(rows[:first]) if any(row.cells[1:])), None)
+    return header, rows.index(header) + 1 if header else first
 
 
 def _names_an_image(cell: str, finder: ImageFinder) -> bool:
@@ -115,10 +137,11 @@ def _marked_for_testing(
     headings = enumerate(header.cells if header else ())
     column = next((index for index, name in headings if class_key(name) in SPLIT_HEADINGS), None)
     marks = [] if column is None else [(row, class_key(row.cell(column))) for row in rows]
-    known = ("", *TEST_NAMES, *TRAIN_NAMES)
-    unknown = [f"{path}, line {row.line}: {mark}" for row, mark in marks if mark not in known]
+    unknown = [
+        f"{path}, line {row.line}: {mark}" for row, mark in marks if mark and not split_role(mark)
+    ]
     problem = Problem("These rows name an unknown split", unknown, "Write train or test.")
-    return [row for row, mark in marks if mark in TEST_NAMES], problem
+    return [row for row, mark in marks if split_role(mark) == "test"], problem
 
 
 def _unlisted_note(path: Path, listed: set[Path]) -> list[str]:

@@ -1,5 +1,6 @@
 """Names and text as users write them, and lists of them in messages."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,6 +8,14 @@ from pathlib import Path
 from wsod.errors import UserError
 
 MAX_TEXT_BYTES = 1_000_000_000
+NO_TAG = (  # as a folder's name or in a cell
+    *("negative", "negatives", "untagged", "background"),
+    *("none", "null", "na", "n/a", "nan", "-"),
+)
+_SPLIT_ROLES = {
+    **dict.fromkeys(["train", "training", "trainval"], "train"),
+    **dict.fromkeys(["test", "testing", "val", "valid", "validation"], "test"),
+}
 _MAX_LISTED = 10
 
 
@@ -30,6 +39,11 @@ def tidied(name: str) -> str:
 def class_key(name: str) -> str:
     """What is equal for two spellings of one class."""
     return tidied(name).casefold()
+
+
+def split_role(name: str) -> str | None:
+    """Whether a name such as val2017 is that of a "train" or a "test" split, or of neither."""
+    return _SPLIT_ROLES.get(re.sub(r"[ _-]?\d+$", "", class_key(name)))
 
 
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:

@@ -17,6 +17,7 @@ from wsod.machine import each_on_all_cores
 from wsod.report.drawing import draw_detections, zoom_to
 
 DRAWN_SIDE = 1600  # a longer image is drawn at this size
+_MARK = b"Drawn by wsod"
 
 
 def predict_files(detector: Detector, places: Sequence[Path], out: Path) -> tuple[int, list[str]]:
@@ -26,6 +27,8 @@ def predict_files(detector: Detector, places: Sequence[Path], out: Path) -> tupl
     """
     images = _image_files(places, out / "drawn")
     drawings = dict(zip(images, _drawing_paths(images, out / "drawn"), strict=True))
+    others = [path for path in drawings.values() if path.exists() and not _is_drawing(path)]
+    refuse([Problem("The drawings would replace these files", others, "Choose another --out.")])
     out.mkdir(parents=True, exist_ok=True)
 
     def predict(path: Path) -> list[dict[str, Any]] | str:
@@ -41,7 +44,7 @@ def predict_files(detector: Detector, places: Sequence[Path], out: Path) -> tupl
         shrunk = boxes / picture.to_original
         drawing = draw_detections(picture.pixels, shrunk, labels, scores, detector.classes, zoom)
         with replacing(drawings[path]) as scratch:
-            drawing.save(scratch, "JPEG", quality=88)
+            drawing.save(scratch, "JPEG", quality=88, comment=_MARK)
         return [
             {"image": str(path), "label": detector.classes[label], "score": score, "box": box}
             for box, label, score in zip(boxes.tolist(), labels, scores.tolist(), strict=True)
@@ -55,6 +58,11 @@ def predict_files(detector: Detector, places: Sequence[Path], out: Path) -> tupl
         with replacing(out / "detections.json") as scratch:
             scratch.write_text("[\n" + ",\n".join(lines) + "\n]\n")
     return len(images) - len(problems), problems
+
+
+def _is_drawing(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return _MARK in stream.read(200)
 
 
 def _image_files(places: Sequence[Path], drawn: Path) -> list[Path]:

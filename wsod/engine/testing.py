@@ -1,5 +1,6 @@
 """Scoring a detector on a data set: AP on the test split, CorLoc on the training split."""
 
+import hashlib
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -42,7 +43,7 @@ def measure(detector: Detector) -> Metrics:
             "%s has no annotations, so no AP. Submit the files in %s", test.split, folder
         )
     metrics = scorer.metrics(detections) if scorer else Metrics.of(classes, None, None)
-    _record(metrics, detector)  # safe, should the rest be cut off
+    _record(metrics, detector, test)  # safe, should the rest be cut off
 
     if train:
         present: list[list[int]] = [[] for _ in train.ids]
@@ -53,7 +54,7 @@ def measure(detector: Detector) -> Metrics:
         _save(config.output_dir / "top_boxes", train, top_boxes, classes)
         localised = Metrics.of(classes, None, corloc(top_boxes, train_truth, len(classes)))
         metrics = replace(metrics, corloc_by_class=localised.corloc_by_class)
-        _record(metrics, detector)
+        _record(metrics, detector, test)
     report = config.output_dir / "report.html"
     write_report(report, metrics, test, scorer, detections, detector.step)
     logger.info("the report is %s", report)
@@ -66,10 +67,14 @@ def _save(folder: Path, split: Split, detections: Detections, classes: Sequence[
         write_image_list(folder, split.split, split.ids)
 
 
-def _record(metrics: Metrics, detector: Detector) -> None:
-    config = detector.config
-    settings = config.model_dump(mode="json")
-    metrics.write(config.output_dir / "metrics.json", step=detector.step, settings=settings)
+def _record(metrics: Metrics, detector: Detector, test: Split) -> None:
+    metrics.write(
+        detector.config.output_dir / "metrics.json",
+        classes=detector.classes,
+        step=detector.step,
+        test_images=hashlib.sha256(repr(test.ids).encode()).hexdigest()[:16],
+        settings=detector.config.model_dump(mode="json"),
+    )
 
 
 def detect(

@@ -36,6 +36,8 @@ def read_predictions(path: Path, split: Split, classes: Sequence[str]) -> Detect
     refuse([Problem(f"These images of {path} are not in the split", outside, advice)])
 
     labels = {class_key(name): label for label, name in enumerate(classes)}
+    if entries and not any(class_key(entry.label) in labels for entry in entries):
+        raise UserError(f"no label in {path} is one of the classes: {', '.join(classes)}")
     entries = [entry for entry in entries if class_key(entry.label) in labels]
     return Detections(
         np.array([images[entry.image] for entry in entries], np.int64),

@@ -10,6 +10,7 @@ from wsod.errors import UserError
 from wsod.settings import different_keys
 
 FIGURES = {"map": "mAP", "corloc": "CorLoc", "tag_map": "tag mAP"}
+_DESCRIPTION = ("classes", "step", "test_images", "settings")
 FREE_BETWEEN_SEEDS = (
     *("settings.seed", "settings.output_dir", "settings.cache_dir", "settings.device"),
     *("settings.data.root", "settings.data.workers", "settings.train.start_from"),
@@ -19,8 +20,8 @@ FREE_BETWEEN_SEEDS = (
 
 def summarise(runs: Sequence[Path]) -> dict[str, dict[str, Any]]:
     """For each figure that all runs have: its values, mean, sample deviation and range."""
-    results = [_read(run) for run in runs]
-    described = [{"step": own["step"], "settings": own["settings"]} for own in results]
+    results = [read_metrics(run) for run in runs]
+    described = [{key: own.get(key) for key in _DESCRIPTION} for own in results]
     for run, own in zip(runs, described, strict=True):
         if changes := different_keys(described[0], own, FREE_BETWEEN_SEEDS):
             raise UserError("\n".join([f"{runs[0]} and {run} differ in more than seed:", *changes]))
@@ -37,13 +38,13 @@ def summarise(runs: Sequence[Path]) -> dict[str, dict[str, Any]]:
     return summary
 
 
-def _read(run: Path) -> dict[str, Any]:
+def read_metrics(run: Path) -> dict[str, Any]:
     path = run / "metrics.json" if run.is_dir() else run
     if not path.is_file():
         raise UserError(f"no {path}. Run `wsod test` first")
     try:
         metrics = json.loads(path.read_bytes())
-        metrics["step"], metrics["settings"]["seed"]
+        metrics["classes"], metrics["settings"]["seed"]
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{path} is not the metrics.json that `wsod test` writes") from None
     return metrics

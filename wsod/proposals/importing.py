@@ -1,5 +1,6 @@
 """Other projects' proposal files. Nothing in one says how its boxes are laid out, so users do."""
 
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,7 +32,9 @@ class Format(NamedTuple):
 def import_proposals(path: Path, layout: str, split: Split, store: ProposalStore) -> int:
     """Store the boxes of the images of `split` that the file has, if all fit. Gives how many."""
     read, columns, shift = FORMATS[layout]
-    ids, boxes, misfits = _ids_by_name(split), {}, []
+    if not path.exists():
+        raise UserError(f"there is no {path} to import")
+    ids, boxes, misfits = _ids_by_name(split, by_number=read is _pickled), {}, []
     try:
         for name, given, scores in progress_bar(read(path, split), "importing", "image"):
             if (id_ := ids.get(_plain_name(name))) is None:
@@ -43,7 +46,15 @@ def import_proposals(path: Path, layout: str, split: Split, store: ProposalStore
                     f"{id_} is {width}x{height}, and boxes reach {own[:, 2:].max(axis=0)}"
                 )
             boxes[id_] = _cleaned(own, height, width)
-    except (KeyError, IndexError, TypeError, ValueError, MatReadError) as error:
+    except (
+        KeyError,
+        IndexError,
+        TypeError,
+        ValueError,
+        OSError,
+        MatReadError,
+        zlib.error,
+    ) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise UserError(f"{path} is not in the format {layout}: {reason}") from None
     except NotImplementedError:
@@ -75,14 +86,18 @@ def _cleaned(boxes: np.ndarray, height: int, width: int) -> np.ndarray:
     return boxes if len(boxes) else np.array([[0, 0, width, height]], np.float32)
 
 
-def _ids_by_name(split: Split) -> dict[str, str | None]:
-    """By id, COCO number or file stem. A stem that two images share names neither."""
+def _ids_by_name(split: Split, by_number: bool) -> dict[str, str | None]:
+    """By id, file stem or, if asked, COCO number. A stem that two images share names neither."""
     by_stem: dict[str, str | None] = {}
     for id_, path in zip(split.ids, split.paths, strict=True):
         stem = _plain_name(path.stem)
         by_stem[stem] = None if stem in by_stem else id_
     numbers = {_plain_name(number): id_ for id_, number in split.image_numbers.items()}
-    return by_stem | numbers | {id_: id_ for id_ in split.ids if not id_.isdigit()}
+    return (
+        by_stem
+        | (numbers if by_number else {})
+        | {id_: id_ for id_ in split.ids if not id_.isdigit()}
+    )
 
 
 def _plain_name(name: object) -> str:
