@@ -109,14 +109,19 @@ class ModelSettings(Settings):
 class PatchSettings(Settings):
     """A classifier of the feature map's cells, trained from the tags."""
 
-    top_share: Annotated[float, Field(gt=0, le=1)] = 0.03  # of the cells, which score for the image
-    steps: PositiveInt = 1200  # then it is fixed: trained for longer, it narrows to faces
+    top_share: Annotated[float, Field(gt=0, le=1)] = 0.02  # of the cells, which score for the image
+    steps: PositiveInt = 1500  # then it is fixed: trained for longer, it narrows to faces
+    lr: PositiveFloat = 2e-3  # falls linearly to zero over those steps
     border_weight: NonNegativeFloat = 1.0  # of the belief that the image's rim is background
     score_power: NonNegativeFloat = 0.5  # detections are multiplied by the image's score to this
 
-    def share_at(self, step: int) -> float:
+    def progress(self, step: int, total_steps: int) -> float:
+        """From 0 to 1 over its steps, which leave the other heads the end of a short run."""
+        return min(step / min(self.steps, 0.6 * total_steps), 1)
+
+    def share_at(self, progress: float) -> float:
         """The top share starts wide: the best cells of an untrained classifier are arbitrary."""
-        return self.top_share ** min(0.3 + 7 * step / self.steps, 1)
+        return self.top_share ** min(0.3 + 9 * progress, 1)
 
 
 class CellVoteSettings(Settings):

@@ -3,7 +3,7 @@
 base: voc07/wsddn_dinov2s
 
 wsddn_weight: 0
-patches: {steps: 1200}
+patches: {}
 cell_votes: {dropout: 0.3}
 
 stages:
@@ -13,6 +13,7 @@ stages:
     ignore_iou: 0
     usual_foreground: 20
     ramp: {start: 0.02, end: 0.04}
+    score_weight: 3
   refine:
     labeller: {method: peaks}
     taught_by: detections
@@ -29,6 +30,7 @@ stages:
     ramp: {start: 0.2, end: 0.3}
 
 train:
+  epochs: 1.5
   lr: 3.0e-3
 
 test:

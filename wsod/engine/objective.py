@@ -75,18 +75,18 @@ def total_loss(
     outputs: Outputs,
     labels: dict[str, Supervision],
     progress: float,
-    step: int | None = None,
+    patch_progress: float = 1,
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """Eq. 6 as a mean over images, and its unweighted terms by name, each with a value per head.
 
-    `progress` is the share of the schedule that has passed, and `step` the number of updates.
+    `progress` is the share of the schedule that has passed, `patch_progress` that of the patches'.
     """
     classes = torch.arange(len(batch.classes), device=batch.tags.device)
     present = ((batch.tags[..., None] == classes) & batch.tag_valid[..., None]).any(dim=1)
     terms = {"image": image_loss(outputs.wsddn, present).mean()}
     total = config.wsddn_weight * terms["image"]
     if patches := config.patches:
-        share = patches.top_share if step is None else patches.share_at(step)
+        share = patches.share_at(patch_progress)
         per_view = zip(outputs.patches, present, strict=True)
         losses = [patch_loss(own, tags, share, patches.border_weight) for own, tags in per_view]
         terms["patches"] = torch.stack(losses).mean()

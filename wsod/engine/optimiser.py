@@ -13,7 +13,7 @@ from wsod.errors import UserError
 def make_optimiser(network: nn.Module, train: TrainSettings, fused: bool) -> torch.optim.Optimizer:
     """Each group's rate is to be the schedule's times its `lr_factor`.
 
-    `patches` marks the patch classifier's groups, whose schedule ends early.
+    `patches` marks the patch classifier's groups, which have a schedule of their own.
     """
     parts = {part for name, _ in network.named_modules() for part in name.split(".")}
     if unknown := train.lr_factors.keys() - parts:

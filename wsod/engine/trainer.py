@@ -33,15 +33,18 @@ class Trainer:
 
         Returns figures to log, still on the device, each with one value or one per head.
         """
+        patches = self.config.patches
+        patch_progress = patches.progress(step, self.total_steps) if patches else 1
         for group in self.optimiser.param_groups:
-            group["lr"] = self.learning_rate(step) * group["lr_factor"]
-            if group["patches"] and (patches := self.config.patches):
-                group["lr"] *= min(max(2 - 2 * step / patches.steps, 0), 1)
+            rate = self.learning_rate(step)
+            if patches and group["patches"]:
+                rate = patches.lr * (1 - patch_progress) * self._warmup(step)
+            group["lr"] = rate * group["lr_factor"]
         batch = batch.to(self.device)
         outputs = self.network(batch, self.dtype)
         labels = label_stages(self.config, batch, outputs)
         progress = step / self.total_steps
-        total, terms = total_loss(self.config, batch, outputs, labels, progress, step)
+        total, terms = total_loss(self.config, batch, outputs, labels, progress, patch_progress)
         self.scaler.scale(total).backward()
         with self._other_heads_held():
             self.scaler.step(self.optimiser)
@@ -75,9 +78,13 @@ class Trainer:
         else:
             drops = sum(step >= epoch * self.steps_per_epoch for epoch in train.lr_drop_epochs)
             rate = train.lr * train.lr_drop_factor**drops
-        if step < train.warmup_steps:
-            rate *= train.warmup_from + (1 - train.warmup_from) * step / train.warmup_steps
-        return rate
+        return rate * self._warmup(step)
+
+    def _warmup(self, step: int) -> float:
+        train = self.config.train
+        if step >= train.warmup_steps:
+            return 1
+        return train.warmup_from + (1 - train.warmup_from) * step / train.warmup_steps
 
     def schedule(self, step: int) -> dict[str, float]:
         """The rate and the ramps at `step`, for the log."""

@@ -19,7 +19,7 @@ class PatchMaps(Settings):
 
     method: Literal["patch_maps"] = "patch_maps"
     power: PositiveFloat = 3  # of the cosine between cells, along which scores spread
-    threshold: Fraction = 0.45  # a region is where the map is above this share of its peak
+    threshold: Fraction = 0.42  # a region is where the map is above this share of its peak
     halo: NonNegativeFloat = 0.25  # cells, taken off each side: an object colours its neighbours
     max_regions: PositiveInt = 8
     min_area: Fraction = 0.1  # of a rectangle, as a share of that of the tag's largest region
