@@ -102,6 +102,8 @@ def detect(
             raise UserError(f"{paths[index]}: {error}") from None
         found, labels, found_scores = select(boxes, scores[:, classes] if only else scores)
         parts.append(Detections(np.full(len(labels), index), classes[labels], found_scores, found))
+        if index % 64 == 0:  # thousands of small arrays would fragment the heap, by gigabytes
+            parts[index // 64 :] = [Detections.concatenate(parts[index // 64 :])]
     return Detections.concatenate(parts)
 
 

@@ -62,6 +62,11 @@ def _bin_span(near: float, far: float, index: int, bins: int, limit: int) -> tup
 
 
 @njit(cache=True, nogil=True)
+def _higher(best: float, source: int, value: float, cell: int) -> tuple[float, int]:
+    return (value if value > best else best), (cell if value > best else source)
+
+
+@njit(cache=True, nogil=True)
 def _forward(
     rois: np.ndarray,
     cells: np.ndarray,
@@ -75,20 +80,30 @@ def _forward(
     size = pooled.shape[1]
     best = np.empty(channels, cells.dtype)
     source = np.empty(channels, np.int32)
+    members = np.empty(height * width, np.int32)  # of a bin
     for turn, row, column in np.ndindex(len(range(thread, len(rois), threads)), size, size):
         roi = thread + turn * threads  # in turns, since the large boxes come first
         image, x1, y1, x2, y2 = rois[roi]
         top, bottom = _bin_span(y1 * scale, y2 * scale, row, size, height)
         left, right = _bin_span(x1 * scale, x2 * scale, column, size, width)
+        own = cells[int(image)].reshape(height * width, channels)
         best[:] = -np.inf if top < bottom and left < right else 0
         source[:] = -1
+        count = 0
         for y in range(top, bottom):
             for x in range(left, right):
-                values, cell = cells[int(image), y, x], np.int32(y * width + x)
-                for channel in range(channels):
-                    higher = values[channel] > best[channel]
-                    best[channel] = values[channel] if higher else best[channel]
-                    source[channel] = cell if higher else source[channel]
+                members[count] = y * width + x
+                count += 1
+        # Four cells at a time spare loads and stores of `best`. A repeat of the last is harmless.
+        for first in range(0, count, 4):
+            a, b = members[first], members[min(first + 1, count - 1)]
+            c, d = members[min(first + 2, count - 1)], members[min(first + 3, count - 1)]
+            of_a, of_b, of_c, of_d = own[a], own[b], own[c], own[d]
+            for channel in range(channels):
+                lead = _higher(best[channel], source[channel], of_a[channel], a)
+                lead = _higher(*lead, of_b[channel], b)
+                lead = _higher(*lead, of_c[channel], c)
+                best[channel], source[channel] = _higher(*lead, of_d[channel], d)
         for channel in range(channels):
             pooled[roi, row, column, channel] = best[channel]
         if len(sources):
@@ -109,8 +124,8 @@ def _backward(
     count, bins, channels = sources.shape
     first, last = channels * thread // threads, channels * (thread + 1) // threads
     for roi, place in np.ndindex(count, bins):
-        image_grad = cells_grad[int(rois[roi, 0])]
-        for channel in range(first, last):
-            cell = sources[roi, place, channel]
-            if cell >= 0:
-                image_grad[cell, channel] += pooled_grad[roi, place, channel]
+        image_grad = cells_grad[int(rois[roi, 0])].reshape(-1)
+        own, grads = sources[roi, place, first:last], pooled_grad[roi, place, first:last]
+        for index in range(len(own)):
+            if own[index] >= 0:  # unsigned, so that numba does not test for wrapping around
+                image_grad[np.uint64(own[index] * channels + first + index)] += grads[index]
