@@ -220,7 +220,7 @@ def test_check_reports_everything_at_once(tmp_path, capsys):
     report = json.loads(capsys.readouterr().out)
     assert (report["images"], report["problems"], report["proposal_recall"]) == (6, [], None)
 
-    assert main(["check", str(tmp_path / "tags.csv"), "data.classes=[bal]"]) == 1
+    assert main(["check", str(tmp_path / "tags.csv"), "data.classes=[ball, bal]"]) == 1
     assert "is tagged with: bal" in capsys.readouterr().out
 
     (tmp_path / "day 1/0.png").write_bytes((tmp_path / "day 1/0.png").read_bytes()[:2000])

@@ -92,7 +92,7 @@ class Watcher:
 
         pixels, shape = read_picture(self.batches.source.paths[index], DRAWN_SIDE)
         height, width = (max(side * DRAWN_SIDE // max(shape), 1) for side in shape)
-        heated = with_heat(resized(pixels, (height, width)), heat.float().cpu().numpy())
+        heated = with_heat(resized(pixels, (height, width)), heat.float().nan_to_num().cpu().numpy())
         return draw_detections(heated, *_pseudo_boxes(labels, -1, (height, width)), batch.classes)
 
 
@@ -101,7 +101,7 @@ def _pseudo_boxes(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Boxes in an image of `size`, with their classes and scores."""
     pseudo, (height, width) = labels.pseudo, labels.batch.sizes[head]
-    valid = pseudo.valid[head]
+    valid = pseudo.valid[head] & pseudo.boxes[head].isfinite().all(dim=2)
     classes = labels.batch.tags[head, :, None].expand_as(valid)
     boxes, tags, scores = (
         values[valid].cpu().numpy() for values in (pseudo.boxes[head], classes, pseudo.scores[head])
