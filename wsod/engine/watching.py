@@ -92,7 +92,9 @@ class Watcher:
 
         pixels, shape = read_picture(self.batches.source.paths[index], DRAWN_SIDE)
         height, width = (max(side * DRAWN_SIDE // max(shape), 1) for side in shape)
-        heated = with_heat(resized(pixels, (height, width)), heat.float().nan_to_num().cpu().numpy())
+        heated = with_heat(
+            resized(pixels, (height, width)), heat.float().nan_to_num().cpu().numpy()
+        )
         return draw_detections(heated, *_pseudo_boxes(labels, -1, (height, width)), batch.classes)
 
 
