@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from wsod.data.reading import read_data
-    from wsod.evaluation import Metrics, corloc, read_submission
+    from wsod.evaluation import corloc, read_submission
     from wsod.evaluation.scorer import Scorer
     from wsod.evaluation.submission import listed_images, submission_folder
 
@@ -60,8 +60,7 @@ def run(args: argparse.Namespace) -> None:
 
     metrics = scorer.metrics(detections)
     if not scorer.by_tags:
-        localised = Metrics.of(classes, None, corloc(detections, scorer.truth, len(classes)))
-        metrics = replace(metrics, corloc_by_class=localised.corloc_by_class)
+        metrics = metrics.with_corloc(corloc(detections, scorer.truth, len(classes)))
     if place.name == "top_boxes" and place != args.detections:
         metrics = replace(metrics, ap=None)  # a run keeps only what CorLoc needs of this split
     kind = "the 11-point mean" if scorer.eleven_points else "the area under the curve"

@@ -35,7 +35,10 @@ class Picture(NamedTuple):
     shape: tuple[int, int]  # H and W of the original, to which all boxes refer
 
     @classmethod
-    def of(cls, image: "Picture | np.ndarray") -> "Picture":
+    def of(cls, image: "Picture | np.ndarray | Path", least_side: int | None = None) -> "Picture":
+        """A file is read as by `read_picture`."""
+        if isinstance(image, Path):
+            return read_picture(image, least_side)
         return image if isinstance(image, Picture) else cls(image, (image.shape[0], image.shape[1]))
 
     @property
@@ -72,10 +75,8 @@ def image_size(path: Path | str) -> tuple[int, int]:
 def is_plain(path: Path, file_format: str) -> bool:
     """Whether every reader sees the same pixels in it: RGB, in that format and stored upright."""
     with _opened(path) as (image, orientation):
-        return (image.format, image.mode) == (
-            file_format,
-            "RGB",
-        ) and orientation not in _TURN_UPRIGHT
+        is_upright = orientation not in _TURN_UPRIGHT
+        return is_upright and image.format == file_format and image.mode == "RGB"
 
 
 def check_file_size(path: Path | str) -> None:

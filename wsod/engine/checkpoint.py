@@ -27,7 +27,7 @@ class Checkpoint:
     classes: tuple[str, ...]
     step: int  # the number of updates made
     data_digest: str  # of the training images' names and tags
-    seen: tuple[int, ...]  # the training images' fingerprints, which keep them out of tests
+    seen: frozenset[int]  # the training images' fingerprints, which keep them out of tests
 
     @classmethod
     def open(cls, run: str | Path) -> Self:
@@ -45,12 +45,12 @@ class Checkpoint:
         if about["format"] > FORMAT:
             raise UserError(f"{path} was saved by a newer wsod: upgrade to open it")
         classes = tuple(about["classes"])
-        return cls(path, about["config"], classes, about["step"], about["data"], tuple(seen))
+        return cls(path, about["config"], classes, about["step"], about["data"], frozenset(seen))
 
     def save(self, network: Network, trainer_state: dict[str, Tensor]) -> None:
         tensors = {f"network.{name}": value for name, value in network.state_dict().items()}
         tensors |= {f"trainer.{name}": value for name, value in trainer_state.items()}
-        tensors["seen"] = torch.tensor(self.seen, dtype=torch.int64)
+        tensors["seen"] = torch.tensor(sorted(self.seen), dtype=torch.int64)
         about = {
             "format": FORMAT,
             "config": self.config,

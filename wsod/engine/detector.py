@@ -12,8 +12,7 @@ from torch import Tensor
 from wsod.config import Config
 from wsod.config_files import differences, make_config
 from wsod.data.batches import ImageViews, image_views
-from wsod.data.images import Picture, read_picture
-from wsod.data.views import FeatureMaps
+from wsod.data.images import Picture
 from wsod.engine.checkpoint import Checkpoint
 from wsod.engine.device import pick_device, pick_dtype
 from wsod.engine.features import FrozenBackbone
@@ -48,10 +47,10 @@ class Detector:
         config: Config,
         classes: tuple[str, ...],
         step: int = 0,
-        seen: Sequence[int] = (),
+        seen: frozenset[int] = frozenset(),
     ) -> None:
         """Takes the network over, in the config's precision. The rest is as in `Checkpoint`."""
-        self.config, self.classes, self.step, self.seen = config, classes, step, frozenset(seen)
+        self.config, self.classes, self.step, self.seen = config, classes, step, seen
         self.device = pick_device(config)
         self.dtype = pick_dtype(config, self.device)
         self.network = network.place(self.device).eval()
@@ -88,11 +87,8 @@ class Detector:
         """`image` is a file, or RGB uint8 [H, W, 3]."""
         given = Path(image) if isinstance(image, str | Path) else np.asarray(image)
         proposals, scales = self.config.proposals.propose(given), self.config.test.scales
-        seen: np.ndarray | Picture | FeatureMaps
-        if self.config.model.frozen:
-            seen = self._frozen(given, scales)
-        else:
-            seen = read_picture(given, max(scales)) if isinstance(given, Path) else given
+        frozen = self.config.model.frozen
+        seen = self._frozen(given, scales) if frozen else Picture.of(given, max(scales))
         return self.select(*self.score(image_views(seen, proposals, self.config)))
 
     @cached_property

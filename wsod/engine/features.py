@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from wsod.config import Config
-from wsod.data.images import Picture, image_size, read_picture
+from wsod.data.images import Picture, image_size
 from wsod.data.sources import ImageSource
 from wsod.data.store import ArrayStore, cache_folder
 from wsod.data.views import FeatureMaps, resized, view_size
@@ -54,7 +54,7 @@ class FrozenBackbone:
 
     def cells(self, image: np.ndarray | Path, scale: int) -> np.ndarray:
         """RGB pixels or a file -> float16 [H / stride, W / stride, channels]"""
-        picture = read_picture(image, scale) if isinstance(image, Path) else Picture.of(image)
+        picture = Picture.of(image, scale)
         pixels = resized(picture.pixels, view_size(*picture.shape, scale, self.views))
         with torch.inference_mode(), autocast(self.device, self.dtype):
             (maps,) = self.cast_body([torch.from_numpy(pixels).to(self.device)[None]], self.dtype)

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -52,8 +51,7 @@ def measure(detector: Detector) -> Metrics:
         title = f"CorLoc on {train.split}"
         top_boxes = detect(detector, train_paths, top_box_per_class, title, present)
         _save(config.output_dir / "top_boxes", train, top_boxes, classes)
-        localised = Metrics.of(classes, None, corloc(top_boxes, train_truth, len(classes)))
-        metrics = replace(metrics, corloc_by_class=localised.corloc_by_class)
+        metrics = metrics.with_corloc(corloc(top_boxes, train_truth, len(classes)))
         _record(metrics, detector, test)
     report = config.output_dir / "report.html"
     write_report(report, metrics, test, scorer, detections, detector.step)

@@ -52,16 +52,16 @@ def train(config: Config) -> Path:
     torch.manual_seed(config.seed)
     path = config.output_dir / FILE_NAME
     paths = [image.path for image in data.images]
-    settings, seen = config.model_dump(mode="json"), tuple(sorted(set(fingerprints(paths))))
+    settings, seen = config.model_dump(mode="json"), frozenset(fingerprints(paths))
     checkpoint = Checkpoint(path, settings, data.classes, 0, _digest(data), seen)
     if path.exists():
         saved = Checkpoint.open(path)
         _check_same_run(saved, config, checkpoint.data_digest)
-        checkpoint = replace(checkpoint, step=saved.step, seen=tuple(sorted({*seen, *saved.seen})))
+        checkpoint = replace(checkpoint, step=saved.step, seen=seen | saved.seen)
         network = saved.network(config)
     elif config.train.start_from:
         base = Checkpoint.open(config.train.start_from)
-        checkpoint = replace(checkpoint, seen=tuple(sorted({*seen, *base.seen})))
+        checkpoint = replace(checkpoint, seen=seen | base.seen)
         network = continued_network(base, config, data.classes)
     else:
         network = Network(config, len(data.classes))

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
@@ -25,6 +25,9 @@ class Metrics:
     def of(classes: Sequence[str], ap: np.ndarray | None, corloc: np.ndarray | None) -> "Metrics":
         """From the fractions that `average_precision` and `corloc` return."""
         return Metrics(tuple(classes), _per_cent(classes, ap), _per_cent(classes, corloc))
+
+    def with_corloc(self, corloc: np.ndarray) -> "Metrics":
+        return replace(self, corloc_by_class=_per_cent(self.classes, corloc))
 
     @property
     def map(self) -> float | None:

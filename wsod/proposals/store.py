@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from wsod.data.images import Picture, read_picture
+from wsod.data.images import Picture
 from wsod.data.split import Problem, refuse
 from wsod.data.store import ArrayStore, cache_folder
 from wsod.proposals import search
@@ -23,9 +23,7 @@ class ProposalSettings(Settings):
 
     def propose(self, image: np.ndarray | Path) -> np.ndarray:
         """Selective Search's boxes, in the image's own pixels."""
-        picture = (
-            read_picture(image, self.max_side) if isinstance(image, Path) else Picture.of(image)
-        )
+        picture = Picture.of(image, self.max_side)
         limits = {"max_side": self.max_side, "max_boxes": self.max_boxes}
         boxes = search.selective_search(picture.pixels, **limits)
         return np.rint(boxes * picture.to_original).astype(np.float32)
