@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="VOC 2007")
     parser.add_argument("overrides", nargs="*", metavar="key=value")
     parser.add_argument("--out", type=Path, default=Path("runs/learning"))
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("wsod").setLevel(logging.INFO)
 

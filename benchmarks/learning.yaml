@@ -1,4 +1,4 @@
-# A check that VGG16 learns, sized for an hour on two cores with bfloat16 units: five classes, small
+# A check that VGG16 learns, sized for a CPU with bfloat16 units: five classes, small
 # scales, fewer proposals, a short schedule. The rate and the method are those of the base.
 base: voc07/slv_vgg16
 
@@ -15,10 +15,14 @@ stages:
       class_thresholds: {}
 
 train:
-  epochs: 1.3
-  scales: [320, 400, 480]
-  lr_drop_epochs: [0.95]
+  epochs: 0.9
+  scales: [288, 352, 416]
+  drawn_proposals: 256
+  lr_drop_epochs: [0.65]
+  checkpoint_every: 200
+  watch_every: 200
+  watch_images: 50
 
 test:
-  scales: [400]
+  scales: [352]
   flip: false

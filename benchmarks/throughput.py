@@ -16,10 +16,10 @@ from benchmarks.timing import Row, now
 from benchmarks.workloads import Workload
 from wsod.data.batches import TrainingBatches
 from wsod.engine.detector import Detector, Prediction
+from wsod.engine.loop import run_steps
 from wsod.engine.objective import label_stages
 from wsod.engine.testing import detect
 from wsod.engine.trainer import Trainer
-from wsod.engine.training import run_steps
 from wsod.models import Network
 
 

@@ -88,7 +88,7 @@ def voted_boxes(boxes, scores, tags, size, thresholds, min_score=0.001, scaling=
     return seeds
 
 
-def assign(boxes, seeds, background):
+def assign(boxes, seeds, background, ignore_iou=0.1):
     """Per proposal: its label, its weight, and its seed's number if it is foreground."""
     targets = []
     for box in boxes:
@@ -100,7 +100,7 @@ def assign(boxes, seeds, background):
         if iou(box, seed) >= 0.5:
             targets.append((label, weight, nearest))
         else:
-            targets.append((background, weight if iou(box, seed) >= 0.1 else 0.0, None))
+            targets.append((background, weight if iou(box, seed) >= ignore_iou else 0.0, None))
     return targets
 
 
@@ -172,4 +172,15 @@ def peaks(boxes, scores, tags, min_share=0.3, max_iou=0.15, max_boxes=6):
             if good and all(iou(boxes[r], boxes[k]) <= max_iou for k in kept):
                 kept.append(r)
         seeds += [(boxes[r], tag, 1.0) for r in kept[:max_boxes]]
+    return seeds
+
+
+def mist(boxes, scores, tags, top_share=0.15, max_iou=0.2):
+    seeds = []
+    for tag in tags:
+        ranked = sorted(range(len(boxes)), key=lambda r: -scores[r][tag])
+        top = ranked[: max(int(top_share * len(boxes)), 1)]
+        for place, r in enumerate(top):
+            if all(iou(boxes[r], boxes[higher]) < max_iou for higher in top[:place]):
+                seeds.append((boxes[r], tag, scores[r][tag]))
     return seeds

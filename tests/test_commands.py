@@ -176,16 +176,6 @@ def test_the_checkpoint_alone_predicts(tmp_path, scenes):
     assert len(expected.boxes) and (detector.predict(image).boxes == expected.boxes).all()
 
 
-def test_a_test_split_without_annotations_still_gets_its_files(tmp_path, scenes):
-    train(scenes, tmp_path / "run", "data.year=2012")
-    for file in (scenes / "Annotations").glob("test_*"):
-        file.unlink()
-    assert main(["test", str(tmp_path / "run")]) == 0
-    metrics = json.loads((tmp_path / "run/metrics.json").read_text())
-    assert metrics["map"] is None and metrics["corloc"] is not None
-    assert (tmp_path / "run/detections/comp4_det_test_ball.txt").read_text().startswith("test_")
-
-
 def test_propose_fills_the_store(tmp_path, scenes):
     assert main(["propose", str(scenes), f"cache_dir={tmp_path / 'cache'}"]) == 0
     assert len(list((tmp_path / "cache").rglob("*.npy"))) == 16

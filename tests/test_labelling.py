@@ -4,7 +4,7 @@ import pytest
 import torch
 from inputs import CLASSES, random_batch, unpadded
 
-from wsod.labelling import ClusterCentres, Peaks, TopBox, Voting, assign
+from wsod.labelling import ClusterCentres, Mist, Peaks, TopBox, Voting, assign
 
 
 def random_scores(batch, seed, power):
@@ -54,10 +54,15 @@ def peaks(boxes, scores, tags, _size):
     return literal.peaks(boxes, scores, tags)
 
 
+def mist(boxes, scores, tags, _size):
+    return literal.mist(boxes, scores, tags, top_share=0.4)
+
+
 VOTING = Voting(class_thresholds={"person": 0.2}, max_regions=40)
 LABELLERS = [(TopBox(), oicr), (ClusterCentres(), pcl), (VOTING, slv), (Peaks(), peaks)]
+LABELLERS.append((Mist(top_share=0.4), mist))
 each_labeller = pytest.mark.parametrize(
-    ("labeller", "oracle"), LABELLERS, ids=["oicr", "pcl", "slv", "peaks"]
+    ("labeller", "oracle"), LABELLERS, ids=["oicr", "pcl", "slv", "peaks", "mist"]
 )
 
 

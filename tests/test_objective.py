@@ -7,8 +7,10 @@ import pytest
 import torch
 from inputs import CLASSES, random_batch, tiny_config, unpadded
 
+from wsod.config_files import load_config
 from wsod.engine.objective import label_stages, total_loss
 from wsod.models.heads import Heads
+from wsod.structures import Batch, Outputs
 
 
 def literal_losses(method, logits, boxes, tags, size):
@@ -74,6 +76,56 @@ def test_losses_and_gradients_follow_the_papers(device, method, seed):
     close(logits.grad.cpu(), exact.grad)
 
 
+def literal_mist(logits, boxes, tags, _size):
+    phi = logits[:, :4].softmax(dim=1) * logits[:, 4:8].softmax(dim=0)
+    total = literal.image_loss(phi, tags)
+    for scores, offsets in zip(
+        logits[:, 8:23].split(5, 1), logits[:, 23:].split(4, 1), strict=True
+    ):
+        seeds, phi = literal.mist(boxes, phi.tolist(), tags), scores.softmax(dim=1)
+        targets = literal.assign(boxes, seeds, 4, ignore_iou=0)
+        total = total + literal.proposal_loss(phi, targets)
+        total = total + literal.offset_loss(offsets, boxes, seeds, targets)
+    return total
+
+
+def literal_tuned_oicr(logits, boxes, tags, size):
+    image, first, *others = literal_losses("oicr", logits, boxes, tags, size)
+    seeds = literal.top_boxes(boxes, logits[:, 18:23].softmax(dim=1).tolist(), tags)
+    targets = literal.assign(boxes, seeds, 4)
+    branch = literal.proposal_loss(logits[:, 23:28].softmax(dim=1), targets)
+    offsets = literal.offset_loss(logits[:, 28:], boxes, seeds, targets)
+    return image + 3 * first + sum(others) + branch + offsets
+
+
+@pytest.mark.parametrize(
+    ("method", "oracle"), [("mist", literal_mist), ("oicr_tuned", literal_tuned_oicr)]
+)
+def test_the_peers_methods(device, method, oracle):
+    batch = random_batch(0, counts=(80, 50))
+    total, _, logits = losses(tiny_config(method), batch, device)
+    exact = logits.detach().cpu().double().requires_grad_()
+    rows = enumerate(exact.split(batch.counts))
+    expected = sum(oracle(own, *unpadded(batch, image)) for image, own in rows) / 2
+    expected.backward()
+    close = partial(torch.testing.assert_close, rtol=1e-4, atol=1e-7, check_dtype=False)
+    close(total, expected.detach())
+    close(logits.grad.cpu(), exact.grad)
+
+
+def test_cocos_image_loss_does_not_weaken_with_the_class_count():
+    def pull(name, classes):
+        """The gradient on one tag's score."""
+        config = load_config(name, ["stages={}"])
+        batch = Batch.of(torch.zeros(1, 4), [0], (8, 8), [str(c) for c in range(classes)])
+        scores = torch.full((1, 1, classes), 0.1, requires_grad=True)
+        total_loss(config, batch, Outputs(scores, {}), {}, 1)[0].backward()
+        return float(scores.grad[0, 0, 0])
+
+    assert pull("coco/slv_vgg16", 80) == pytest.approx(pull("voc07/slv_vgg16", 20))
+    assert pull("coco/slv_vgg16", 80) == pytest.approx(pull("coco/slv_vgg16", 1000))
+
+
 def test_first_head_weight():
     config = tiny_config("oicr", "stages.refine.first_head_weight=3")
     total, terms, _ = losses(config, random_batch(0), "cpu")
@@ -102,9 +154,17 @@ def test_a_ramp_at_zero_sends_no_gradient():
 
 @pytest.mark.parametrize("magnitude", [0, 1, 1e4])
 @pytest.mark.parametrize(
-    ("counts", "tags"), [((1, 1), ((0, 1), (2,))), ((30, 3), ((), ())), ((30, 9), ((), (1, 3)))]
+    ("counts", "tags"),
+    [((1, 1), ((0, 1), (2,))), ((30, 3), ((), ())), ((4096, 9), ((1, 3), ()))],
 )
-def test_stays_finite(device, counts, tags, magnitude):
+@pytest.mark.parametrize("method", ["slv", "mist", "oicr_tuned"])
+def test_stays_finite(device, method, counts, tags, magnitude):
     batch = random_batch(0, counts, tags)
-    total, terms, logits = losses(tiny_config("slv"), batch, device, magnitude)
+    total, terms, logits = losses(tiny_config(method), batch, device, magnitude)
     assert total.isfinite() and terms.isfinite().all() and logits.grad.isfinite().all()
+
+
+def test_without_a_voter_slv_adds_nothing(device):
+    config = tiny_config("slv", "stages.slv.labeller.min_score=1")
+    _, terms, logits = losses(config, random_batch(0), device)
+    assert not terms[4:].any() and not logits.grad[:, 23:].any() and logits.grad.isfinite().all()

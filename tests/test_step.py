@@ -1,17 +1,21 @@
 """A training step never makes the host wait for the device."""
 
 import copy
+from dataclasses import replace
 
 import pytest
 import torch
+import torch.nn.functional as F
 from inputs import CLASSES, random_batch, tiny_config
 from torch.utils._python_dispatch import TorchDispatchMode
 from torchvision.ops import roi_pool
 
+from wsod.config import DropBlockSettings
 from wsod.config_files import SHIPPED, load_config
 from wsod.engine.trainer import Trainer
 from wsod.errors import UserError
 from wsod.models import Network
+from wsod.models.layers import DropBlock
 from wsod.ops import kernels
 
 META = torch.device("meta")
@@ -39,10 +43,11 @@ def test_the_cuda_launchers_read_no_value_either(monkeypatch):
     assert {"_forward", "_choose_centres", "_sum_rows", "_write_largest", "_backward"} < {*launched}
 
 
-@pytest.mark.parametrize("name", CONFIGS)
+@pytest.mark.parametrize("name", [name for name in CONFIGS if "slsvm" not in name])
 def test_every_shipped_config_steps_on_the_meta_device(name):
-    """A meta tensor has no values, so any look at one raises."""
+    """A meta tensor has no values, so any look at one raises. test_slsvm.py runs the SVMs'."""
     batch = random_batch(0, counts=(2000, 1500), sizes=((896, 1200), (688, 512)))
+    batch = replace(batch, given=torch.zeros(2, 3, 5, 4))
     figures = trainer_for(load_config(name), META).update(batch, step=3)
     assert figures["loss/total"].is_meta
     assert ("loss/slv_offset" in figures) == ("slv" in load_config(name).stages)
@@ -67,7 +72,7 @@ def test_operations_do_not_grow_with_proposals_or_tags():
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("precision", ["bfloat16", "float16", "float32"])
-@pytest.mark.parametrize("method", ["oicr", "slv"])
+@pytest.mark.parametrize("method", ["oicr", "slv", "mist"])
 def test_no_synchronisation_on_cuda(method, precision):
     trainer = trainer_for(tiny_config(method, f"precision={precision}"), torch.device("cuda"))
     trainer.update(random_batch(0), step=0)
@@ -100,6 +105,39 @@ def test_half_precision_lowers_the_loss(device, precision):
     trainer, batch = trainer_for(config, device), random_batch(0)
     losses = [trainer.update(batch, step=1)["loss/image"].item() for _ in range(40)]
     assert losses[-1] < 0.9 * losses[0]
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_half_precision_bears_one_proposal_and_no_tags(device, precision):
+    trainer = trainer_for(tiny_config("slv", f"precision={precision}"), device)
+    for step, tags in enumerate([((0, 1), (2,)), ((), ())] * 2):
+        figures = trainer.update(random_batch(step, (1, 30), tags), step)
+        assert all(values.isfinite().all() for values in figures.values())
+    assert all(weights.isfinite().all() for weights in trainer.network.parameters())
+
+
+def test_drop_block_drops_whole_blocks_in_training_only():
+    torch.manual_seed(0)
+    layer, bins = DropBlock(DropBlockSettings(share=0.2, size=3)), torch.ones(500, 7, 7, 2)
+    dropped = layer(bins)
+    assert (
+        dropped.mean() == pytest.approx(1, abs=1e-3) and 0.15 < (dropped == 0).float().mean() < 0.2
+    )
+    holes = (dropped == 0).permute(0, 3, 1, 2).float()
+    centres = F.avg_pool2d(holes, 3, 1, 1) == 1
+    assert torch.equal(F.max_pool2d(centres.float(), 3, 1, 1), holes)
+    assert torch.equal(holes[:, 0], holes[:, 1]) and layer.eval()(bins) is bins
+
+
+@pytest.mark.parametrize("head", ["{size: 4}", "{method: grid, dropout: 0}"])
+def test_both_roi_heads_take_drop_block(device, head):
+    batch, scores = random_batch(0).to(device), []
+    for setting in ("null", "{}"):
+        config = tiny_config(
+            "slv", f"model.roi_head={head}", f"model.roi_head.drop_block={setting}"
+        )
+        scores.append(trainer_for(config, device).network(batch).wsddn)
+    assert not torch.allclose(*scores)
 
 
 def test_an_image_scores_the_same_alone_and_in_a_batch(device):

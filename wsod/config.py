@@ -19,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from wsod.labelling import ClusterCentres, PatchMaps, Peaks, TopBox, Voting
+from wsod.labelling import ClusterCentres, Given, Mist, PatchMaps, Peaks, TopBox, Voting
 from wsod.plugins import IMPORTED, Imported, ImportedLabeller, by_method
 from wsod.proposals.store import ProposalSettings
 from wsod.settings import AbsolutePath, Fraction, Settings
@@ -39,12 +39,19 @@ def _blocks(value: Any, validate: Callable[[Any], Any]) -> Any:
 class DataSettings(Settings):
     root: AbsolutePath = Field(default=Path("data/VOCdevkit"), validate_default=True)
     images: AbsolutePath | None = None  # where a CSV's or a COCO file's names start from
+    test_root: AbsolutePath | None = None  # other data to test on, such as COCO's val JSON
+    test_images: AbsolutePath | None = None  # as `images`, for that
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.1  # kept for testing, of data without lists
     year: int | None = None  # picks VOC2007 or VOC2012 in a VOCdevkit
+    extra_years: tuple[int, ...] = ()  # their training splits are trained on as well
     train_split: str = "trainval"
     test_split: str = "test"
     classes: tuple[str, ...] | None = None  # null: all that the training split has
     workers: NonNegativeInt | None = None  # loader processes; null: none on a CPU, up to 8 on CUDA
+
+    @property
+    def held_out_share(self) -> float:
+        return 0 if self.test_root else self.holdout
 
 
 class ViewSettings(Settings):
@@ -54,11 +61,26 @@ class ViewSettings(Settings):
     merge_cell: NonNegativeInt = 8  # proposals on the same cells of this size are one; 0: off
 
 
+class DropBlockSettings(Settings):
+    """Drops square blocks of each proposal's pooled bins in training, so no part can decide."""
+
+    share: Dropout = 0.3  # roughly, of the bins
+    size: PositiveInt = 3  # odd
+
+    @field_validator("size")
+    @classmethod
+    def _odd(cls, size: int) -> int:
+        if size % 2 == 0:
+            raise ValueError("give an odd number")
+        return size
+
+
 class FcHeadSettings(Settings):
     method: Literal["fc"] = "fc"
     size: PositiveInt = 7
     width: PositiveInt = 4096
     dropout: Dropout = 0.0  # after fc6 and fc7
+    drop_block: DropBlockSettings | None = None
 
 
 class GridHeadSettings(Settings):
@@ -68,6 +90,7 @@ class GridHeadSettings(Settings):
     box_channels: PositiveInt = 96
     width: PositiveInt = 256
     dropout: Dropout = 0.2  # of the backbone's channels
+    drop_block: DropBlockSettings | None = None
 
     @field_validator("lines")
     @classmethod
@@ -75,6 +98,13 @@ class GridHeadSettings(Settings):
         if len(lines) < 2 or any(after - before < 0.01 for before, after in pairwise(lines)):
             raise ValueError("give two or more lines, each at least 0.01 above the one before")
         return lines
+
+
+class ContrastHeadSettings(Settings):
+    method: Literal["contrast"] = "contrast"
+    ring: PositiveFloat = 0.4  # its width, as a share of the box's side
+    ring_weight: Fraction = 0.85
+    half_area: NonNegativeFloat = 5  # cells; a box of this area has its features halved
 
 
 class ModelSettings(Settings):
@@ -85,8 +115,9 @@ class ModelSettings(Settings):
     roi_head: Annotated[
         Annotated[FcHeadSettings, Tag("fc")]
         | Annotated[GridHeadSettings, Tag("grid")]
+        | Annotated[ContrastHeadSettings, Tag("contrast")]
         | Annotated[Imported, Tag(IMPORTED)],
-        by_method("fc, grid"),
+        by_method("fc, grid, contrast"),
     ] = FcHeadSettings()
     offset_scales: tuple[PositiveFloat, PositiveFloat] = (10.0, 5.0)  # of shifts, of log sizes
 
@@ -164,14 +195,17 @@ class Stage(Settings):
         Annotated[TopBox, Tag("top_box")]
         | Annotated[ClusterCentres, Tag("cluster_centres")]
         | Annotated[Voting, Tag("voting")]
+        | Annotated[Mist, Tag("mist")]
+        | Annotated[Given, Tag("given")]
         | Annotated[PatchMaps, Tag("patch_maps")]
         | Annotated[Peaks, Tag("peaks")]
         | Annotated[ImportedLabeller, Tag(IMPORTED)],
-        by_method("top_box, cluster_centres, voting, patch_maps, peaks"),
+        by_method("top_box, cluster_centres, voting, mist, given, patch_maps, peaks"),
     ]
     heads: PositiveInt = 1
     loss: Literal["proposal", "cluster"] | None = "proposal"  # null: the heads do not classify
     regress: bool = False  # whether the heads predict box offsets
+    teacher: Literal["mean", "last"] = "mean"  # of the heads of the stage before
     taught_by: Literal["scores", "detections"] = "scores"  # the latter: on moved boxes, as at test
     foreground_iou: Annotated[float, Field(gt=0, le=1)] = 0.5
     ignore_iou: Fraction = 0.1  # a proposal that overlaps no pseudo-box this much has weight 0
@@ -189,13 +223,34 @@ class Stage(Settings):
         return self
 
 
+class PartSettings(Settings):
+    threshold: Fraction = 0.85  # theta, from the image's median score at 0 to its best at 1
+    max_iou: Fraction = 0.3  # delta: a part overlaps the voted box by no more
+    loss_weight: PositiveFloat = 0.01  # the SVM's C
+    positive_weight: PositiveFloat = 50.0
+    mining_passes: PositiveInt = 2
+    max_negatives: PositiveInt = 10000  # per class: so many are added in a pass, and so many kept
+
+
+class SlsvmSettings(Settings):
+    """The soft-max latent SVM, in place of WSDDN and the stages."""
+
+    loss_weight: PositiveFloat = 3.0  # lambda
+    rounds: PositiveInt = 16  # of the concave-convex procedure
+    solver_steps: PositiveInt = 12  # of L-BFGS in each
+    correlation: bool = False  # train on correlated negatives only
+    parts: PartSettings | None = None
+
+
 class TrainSettings(Settings):
     epochs: PositiveFloat = 18  # an epoch shows each image once and, with `flip`, its mirror once
     epochs_at: PositiveInt | None = None  # images; other sizes get steps by the square root
     max_steps: PositiveInt | None = None  # stop here; the schedule stays that of `epochs`
     start_from: AbsolutePath | None = None  # a run whose weights to take; added stages start fresh
     only_stage: str | None = None  # all but this stage's heads stays as it starts
-    images_per_update: PositiveInt = 2
+    boxes_from: AbsolutePath | None = None  # a run whose boxes the `given` labeller hands on
+    images_per_update: PositiveInt = 2  # by all processes together
+    images_per_pass: PositiveInt = 4  # a process with more than this accumulates their gradients
     scales: Scales = FIVE_SCALES
     flip: bool = True
     max_proposals: PositiveInt = 4096
@@ -240,9 +295,11 @@ class Config(Settings):
     views: ViewSettings = ViewSettings()
     model: ModelSettings = ModelSettings()
     wsddn_weight: NonNegativeFloat = 1.0  # of its image loss
+    wsddn_reduction: Literal["mean", "sum"] = "mean"  # of that loss over the classes
     patches: PatchSettings | None = None
     cell_votes: CellVoteSettings | None = None
     stages: dict[str, Stage] = Field(default={})  # after WSDDN, in order; null drops one
+    slsvm: SlsvmSettings | None = None
     train: TrainSettings = TrainSettings()
     test: TestSettings = TestSettings()
 
@@ -265,6 +322,30 @@ class Config(Settings):
             raise ValueError("cell_votes learn from a patch_maps labeller: set cell_votes=null")
         if self.map_stage and not self.patches:
             raise ValueError("the patch_maps labeller needs the patch classifier: set patches={}")
+        return self
+
+    @model_validator(mode="after")
+    def _slsvm_has_fixed_features(self) -> Self:
+        if not self.slsvm:
+            return self
+        model, method = self.model, self.model.roi_head.method
+        if self.stages or self.patches or self.train.start_from or len(self.train.scales) > 1:
+            raise ValueError(
+                "slsvm takes one of train.scales, and no stages, patches or start_from"
+            )
+        if not model.frozen:
+            raise ValueError("slsvm trains no backbone: set model.frozen_blocks=all")
+        if method == "grid" or (method == "fc" and model.backbone != "vgg16"):
+            raise ValueError("slsvm trains no RoI head: use contrast or, with vgg16, its own fc")
+        return self
+
+    @model_validator(mode="after")
+    def _given_boxes_have_a_source(self) -> Self:
+        wanted = any(isinstance(stage.labeller, Given) for stage in self.stages.values())
+        if wanted and not self.train.boxes_from:
+            raise ValueError("the given labeller needs a finished run: set train.boxes_from=RUN")
+        if self.train.boxes_from and not wanted:
+            raise ValueError("train.boxes_from needs a stage whose labeller is {method: given}")
         return self
 
     @model_validator(mode="after")

@@ -11,7 +11,7 @@ from pathlib import Path
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once the block has succeeded."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    scratch = _scratch_name(path)
     try:
         yield scratch
         scratch.replace(path)
@@ -23,14 +23,24 @@ def replacing(path: Path) -> Iterator[Path]:
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield a scratch folder that becomes `path`, absent or empty, once the block has succeeded."""
     path = path.resolve()
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
-    scratch.mkdir(parents=True)
-    try:
+    with scratch_folder(_scratch_name(path)) as scratch:
         yield scratch
         if path.exists():  # it may be the working directory or a mount, which cannot be replaced
             for part in list(scratch.iterdir()):
                 shutil.move(part, path)
         else:
             scratch.rename(path)
+
+
+@contextmanager
+def scratch_folder(path: Path) -> Iterator[Path]:
+    """Yield a folder that is deleted afterwards, with all that a killed process left in it."""
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        yield path
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def _scratch_name(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")

@@ -11,11 +11,15 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def processes_here() -> int:
+    """How many torchrun has started on this node, or 1."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
 def usable_cores() -> int:
-    """On a cluster this is the job's share, where `os.cpu_count` gives the whole node."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """On a cluster this divides the job's cores, where `os.cpu_count` gives the whole node's."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max((cores or 1) // processes_here(), 1)
 
 
 def each_on_all_cores(

@@ -47,6 +47,7 @@ class Batch:
     classes: tuple[str, ...]
     ids: list[str]
     patches: list[Patches] = field(default_factory=list)  # added for the labellers: B or none
+    given: Tensor | None = None  # [B, K, M, 4], another run's boxes for each tag; padded with zeros
 
     @classmethod
     def of(
@@ -81,6 +82,16 @@ class Batch:
         }
         return replace(self._with_stacked(lambda tensor: torch.cat([tensor] * times)), **lists)
 
+    def part(self, images: slice) -> Self:
+        """Some of the images."""
+        lists: dict[str, Any] = {
+            name: getattr(self, name)[images]
+            for name in ("images", "sizes", "counts", "ids", "patches")
+        }
+        part, most = self._with_stacked(lambda tensor: tensor[images]), max(lists["counts"])
+        boxes, valid = (padded[:, :most].contiguous() for padded in (part.boxes, part.valid))
+        return replace(part, boxes=boxes, valid=valid, **lists)
+
     def _moved(self, move: Callable[[Tensor], Tensor]) -> Self:
         return replace(self._with_stacked(move), images=[move(image) for image in self.images])
 
@@ -91,6 +102,7 @@ class Batch:
             valid=change(self.valid),
             tags=change(self.tags),
             tag_valid=change(self.tag_valid),
+            given=None if self.given is None else change(self.given),
         )
 
 

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         required=True,
         metavar="PATH",
-        help="a folder of comp4_det_<split>_<class>.txt, a tested run, or a detections.json",
+        help="a folder of comp4_det_<split>_<class>.txt, a tested run, or a JSON of detections",
     )
     add("--json", action="store_true", help="print JSON instead of a table")
     add("--year", type=int, help="picks from a devkit; AP is the area from 2010, else 11 points")

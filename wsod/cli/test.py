@@ -13,7 +13,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    from wsod.engine import ranks
     from wsod.engine.detector import Detector
     from wsod.engine.testing import measure
 
-    print(measure(Detector.load(args.checkpoint, args.overrides, args.trust)).table())
+    metrics = measure(Detector.load(args.checkpoint, args.overrides, args.trust))
+    if ranks.is_first():
+        print(metrics.table())

@@ -1,7 +1,9 @@
 """The batches that training and testing go through, and the loader that fetches them ahead."""
 
 import math
-from collections.abc import Iterable
+import signal
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -12,50 +14,85 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from wsod.config import Config
-from wsod.data.dataset import TaggedSet
+from wsod.data.dataset import GivenBoxes, TaggedSet
 from wsod.data.images import Picture
 from wsod.data.sources import ImageSource
-from wsod.data.views import FeatureMaps, collate, make_view
+from wsod.data.views import FeatureMaps, View, boxes_in_view, collate, make_view
 from wsod.machine import usable_cores
 from wsod.structures import Batch
 
+WORKER_GRACE_SECONDS = 60
 
+
+class Showing(NamedTuple):
+    """How one training image is shown."""
+
+    image: int
+    scale: int
+    flip: bool = False
+    seed: tuple[int, ...] = ()  # of the proposals that are drawn; without one, all are kept
+
+
+@dataclass(frozen=True)
 class TrainingBatches(Dataset[Batch]):
     """Indexed by step. A batch depends on the seed and its step alone, so a run can resume."""
 
-    def __init__(self, data: TaggedSet, source: ImageSource, config: Config) -> None:
-        self.data, self.source, self.config = data, source, config
-        self.epoch_size = len(data.images) * (2 if config.train.flip else 1)
-        self.steps_per_epoch = self.epoch_size / config.train.images_per_update
-        if (
-            config.train.epochs_at
-        ):  # the schedule's epochs are then longer or shorter than real ones
-            self.steps_per_epoch *= math.sqrt(config.train.epochs_at / len(data.images))
+    data: TaggedSet
+    source: ImageSource
+    config: Config
+    given: GivenBoxes | None = None
+    share: range | None = None  # of each update's images, those for this process; None: all
+
+    @property
+    def epoch_size(self) -> int:
+        return len(self.data.images) * (2 if self.config.train.flip else 1)
+
+    @property
+    def steps_per_epoch(self) -> float:
+        """With `epochs_at`, the schedule's epochs are longer or shorter than real ones."""
+        train, images = self.config.train, len(self.data.images)
+        stretch = math.sqrt((train.epochs_at or images) / images)
+        return self.epoch_size / train.images_per_update * stretch
 
     def __getitem__(self, step: int) -> Batch:
         train, seed = self.config.train, self.config.seed
-        images, views = [], []
-        for position in range(step * train.images_per_update, (step + 1) * train.images_per_update):
-            epoch, place = divmod(position, self.epoch_size)
+        showings = []
+        for offset in self.share or range(train.images_per_update):
+            epoch, place = divmod(step * train.images_per_update + offset, self.epoch_size)
             order, scales = _epoch_plan(seed, epoch, self.epoch_size, train.scales)
-            flip, index = divmod(int(order[place]), len(self.data.images))
-            image, proposals = self.source.image(index), self.source.proposals(index)
-            proposals = proposals[: train.max_proposals]
-            if train.drawn_proposals:
-                random = np.random.default_rng([seed, epoch, place + 1])
-                proposals = proposals[random.permutation(len(proposals))[: train.drawn_proposals]]
-            views.append(make_view(image, proposals, scales[place], bool(flip), self.config.views))
-            images.append(self.data.images[index])
+            flip, image = divmod(int(order[place]), len(self.data.images))
+            showings.append(
+                Showing(image, int(scales[place]), bool(flip), (seed, epoch, place + 1))
+            )
+        return self.batch_of(showings)
+
+    def batch_of(self, showings: Sequence[Showing]) -> Batch:
+        images = [self.data.images[showing.image] for showing in showings]
         tags, ids = [image.tags for image in images], [image.id for image in images]
-        return collate(views, tags, self.data.classes, ids)
+        return collate([self._view(showing) for showing in showings], tags, self.data.classes, ids)
+
+    def _view(self, showing: Showing) -> View:
+        (index, scale, flip, seed), train = showing, self.config.train
+        image, proposals = self.source.image(index), self.source.proposals(index)
+        proposals = proposals[: train.max_proposals]
+        if train.drawn_proposals and seed:
+            order = np.random.default_rng(seed).permutation(len(proposals))
+            proposals = proposals[order[: train.drawn_proposals]]
+        if self.given is None:
+            return make_view(image, proposals, scale, flip, self.config.views)
+        # As in Fast R-CNN, the given boxes are proposals too, so that each has some foreground.
+        given = self.given.of(index, self.data.images[index].tags)
+        view = make_view(image, np.vstack([*given, proposals]), scale, flip, self.config.views)
+        moved = [boxes_in_view(boxes, image.shape, view.size, flip) for boxes in given]
+        return replace(view, given=moved)
 
 
 @lru_cache(maxsize=2)
 def _epoch_plan(
     seed: int, epoch: int, size: int, scales: tuple[int, ...]
-) -> tuple[np.ndarray, list[int]]:
+) -> tuple[np.ndarray, np.ndarray]:
     random = np.random.default_rng([seed, epoch])
-    return random.permutation(size), random.choice(scales, size).tolist()
+    return random.permutation(size), random.choice(scales, size)
 
 
 class ImageViews(NamedTuple):
@@ -102,10 +139,13 @@ def prefetch(
         sampler=indices,
         num_workers=workers,
         pin_memory=on_gpu,
-        worker_init_fn=_use_one_thread,
-        generator=torch.Generator(),  # leaves the global one, which dropout draws on, untouched
+        worker_init_fn=_prepare_worker,
+        generator=torch.Generator(),  # leaves the global one untouched
     )
 
 
-def _use_one_thread(_worker: int) -> None:
+def _prepare_worker(_worker: int) -> None:
+    """A terminal or a scheduler signals every process. Workers stay while training saves."""
     cv2.setNumThreads(0)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: signal.alarm(WORKER_GRACE_SECONDS))

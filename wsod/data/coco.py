@@ -28,6 +28,7 @@ class _Annotation(TypedDict):
     image_id: int | str
     category_id: int | str
     bbox: NotRequired[tuple[FiniteFloat, ...] | None]
+    area: NotRequired[object]
     iscrowd: NotRequired[bool | None]
     ignore: NotRequired[bool | None]
 
@@ -109,9 +110,11 @@ def _objects(name: str, annotation: _Annotation) -> list[Object]:
     box = LOST_BOX
     if len(given := annotation.get("bbox") or ()) == 4:
         box = given[0], given[1], given[0] + given[2], given[1] + given[3]
+    area = annotation.get("area")
+    area = area if isinstance(area, int | float) and area > 0 else None  # tools write -1 or []
     if annotation.get("iscrowd"):  # a tag, but no single object
-        return [Object(name), Object(name, box, difficult=True)]
-    return [Object(name, box, bool(annotation.get("ignore")))]
+        return [Object(name), Object(name, box, True, area)]
+    return [Object(name, box, bool(annotation.get("ignore")), area)]
 
 
 def _finder(path: Path, images: Path | None, names: tuple[str, ...]) -> ImageFinder:

@@ -14,12 +14,28 @@ from wsod.errors import UserError
 logger = logging.getLogger(__name__)
 
 
-def training_split(data: DataSettings) -> Split:
+def training_data(data: DataSettings) -> Split:
+    """The training split of each year or, of data without lists, all of it."""
     whole = read_data(data.root, data.train_split, data.year, data.images)
+    sources = {whole.source}
+    for year in data.extra_years:
+        extra = read_data(data.root, data.train_split, year, data.images)
+        if extra.source in sources:
+            raise UserError(
+                f"data.extra_years would add {extra.source} twice. Name each year once, "
+                "and give the VOCdevkit that holds them as data.root"
+            )
+        sources.add(extra.source)
+        whole = whole.joined(extra, prefix=f"VOC{year}/")
+    return whole
+
+
+def training_split(data: DataSettings) -> Split:
+    whole = training_data(data)
     for note in whole.notes:
         logger.warning(note)
     train = training_part(whole, data)
-    if not whole.is_listed:
+    if not (whole.is_listed or data.test_root):
         held_out = len(whole.ids) - len(train.ids)
         logger.info("%d of %d images are held out for `wsod test`", held_out, len(whole.ids))
         if unseen := set(map(class_key, whole.classes)) - set(map(class_key, train.classes)):
@@ -30,7 +46,7 @@ def training_split(data: DataSettings) -> Split:
 def training_part(whole: Split, data: DataSettings) -> Split:
     if whole.is_listed:
         return whole
-    held_out = held_out_ids(whole, data.holdout)
+    held_out = held_out_ids(whole, data.held_out_share)
     return whole.subset("train", (id_ for id_ in whole.ids if id_ not in held_out))
 
 
@@ -42,21 +58,31 @@ def splits_to_score(
     Without lists they are told apart by the fingerprints that training has `seen`. So no training
     image is tested on, however the data set has been renamed or added to since.
     """
-    whole = read_data(data.root, data.test_split, data.year, data.images)
-    if whole.is_listed:
-        return whole, read_data(data.root, data.train_split, data.year) if corloc else None
+    root, images = (
+        (data.test_root, data.test_images) if data.test_root else (data.root, data.images)
+    )
+    whole = read_data(root, data.test_split, data.year, images)
+    test, train = (whole, None) if whole.is_listed else _unseen_and_seen(whole, seen)
+    if not test.ids:
+        raise UserError(
+            f"training has seen every image of {root}, so none is left to test on. "
+            "Give other images with data.test_root=..., or train with data.holdout above 0"
+        )
+    if data.test_root and train and train.ids:
+        logger.warning("left out %d images of %s that training has seen", len(train.ids), root)
+    if corloc and (data.test_root or whole.is_listed):
+        whole = read_data(data.root, data.train_split, data.year, data.images)
+        train = whole if whole.is_listed else _unseen_and_seen(whole, seen)[1]
+    return test, train if corloc and train and train.ids else None
+
+
+def _unseen_and_seen(whole: Split, seen: Container[int]) -> tuple[Split, Split]:
     marks = zip(whole.ids, fingerprints(whole.paths), strict=True)
     trained = {id_ for id_, mark in marks if mark in seen}
     fresh = [
         i for i in whole.ids if i not in trained and (i in whole.test_ids or not whole.test_ids)
     ]
-    if not fresh:
-        raise UserError(
-            f"training has seen every image of {data.root}, so none is left to test on. "
-            "Give other images with data.root=..., or train with data.holdout above 0"
-        )
-    train = whole.subset("train", sorted(trained)) if corloc and trained else None
-    return whole.subset("test", fresh), train
+    return whole.subset("test", fresh), whole.subset("train", sorted(trained))
 
 
 def held_out_ids(whole: Split, share: float) -> frozenset[str]:

@@ -3,7 +3,7 @@
 import copy
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -23,12 +23,14 @@ VOC_CLASSES = (
     "train", "tvmonitor",
 )  # fmt: skip
 LOST_BOX = (0.0, 0.0, 0.0, 0.0)  # of an object that should have one
+Indices = tuple[int, ...]
 
 
 class Object(NamedTuple):
     name: str
     box: tuple[float, ...] | None = None  # not yet clipped; None: a bare tag
     difficult: bool = False
+    area: float | None = None  # COCO's
 
 
 class Annotation(NamedTuple):
@@ -76,6 +78,16 @@ class Split:
         part.split, part.ids = name, tuple(ids)
         return part
 
+    def joined(self, other: "Split", prefix: str) -> Self:
+        """With the images of `other` too, whose ids get the prefix."""
+        both = self.subset(self.split, (*self.ids, *(prefix + id_ for id_ in other.ids)))
+        both.files = self.files | {prefix + id_: own for id_, own in other.files.items()}
+        added = {prefix + id_: own for id_, own in other.annotations.items()}
+        both.annotations = self.annotations | added
+        both.image_problems = self.image_problems + other.image_problems
+        both.annotation_problems = self.annotation_problems + other.annotation_problems
+        return both
+
     @property
     def paths(self) -> tuple[Path, ...]:
         refuse(self.image_problems)
@@ -104,18 +116,14 @@ class Split:
 
     def tags(self, classes: Sequence[str]) -> list[tuple[int, ...]]:
         """Each image's, as sorted indices. Difficult objects and other classes give no tag."""
-        labels = self._labels(classes)
-        names = (
-            {obj.name for obj in self.annotations[id_].objects if not obj.difficult}
-            for id_ in self.ids
-        )
-        return [tuple(sorted({labels[name] for name in own if name in labels})) for own in names]
+        return [tags for tags, _ in self._tags_and_unsure(classes)]
 
     def tagged(self, classes: Sequence[str] | None = None) -> TaggedSet:
         """Every image with its tags. By default the classes are those that tag some image."""
         refuse(self.annotation_problems + self.image_problems)
         classes = self._tagging_classes() if classes is None else tuple(classes)
-        images = tuple(map(TaggedImage, self.ids, self.paths, self.tags(classes)))
+        described = zip(self.ids, self.paths, self._tags_and_unsure(classes), strict=True)
+        images = tuple(TaggedImage(id_, path, *tags) for id_, path, tags in described)
         used = {tag for image in images for tag in image.tags}
         if unused := [name for label, name in enumerate(classes) if label not in used]:
             raise UserError(
@@ -144,17 +152,19 @@ class Split:
         rows, dropped = [], []
         for index, id_ in enumerate(self.ids):
             height, width = self._clipping_size(id_)
-            for name, box, difficult in self.annotations[id_].objects:
+            for name, box, difficult, area in self.annotations[id_].objects:
                 if name not in labels or box is None:
                     continue
                 x1, y1, x2, y2 = max(box[0], 0), max(box[1], 0), *map(min, box[2:], (width, height))
                 if x1 < x2 and y1 < y2:
-                    rows.append((index, labels[name], difficult, x1, y1, x2, y2))
+                    area = area or (x2 - x1) * (y2 - y1)
+                    rows.append((index, labels[name], difficult, area, x1, y1, x2, y2))
                 else:
                     dropped.append(f"{id_}: {name}")
-        table = np.array(rows, dtype=np.float64).reshape(-1, 7)
+        table = np.array(rows, dtype=np.float64).reshape(-1, 8)
         image, label = table[:, :2].T.astype(np.int64)
-        return TrueBoxes(image, label, table[:, 3:].astype(np.float32), table[:, 2] > 0), dropped
+        boxes = table[:, 4:].astype(np.float32)
+        return TrueBoxes(image, label, boxes, table[:, 2] > 0, table[:, 3]), dropped
 
     def boxes_to_score(self, classes: Sequence[str]) -> TrueBoxes:
         """As `true_boxes`, but finding none is an error."""
@@ -166,11 +176,19 @@ class Split:
             )
         return truth
 
+    def _tags_and_unsure(self, classes: Sequence[str]) -> Iterator[tuple[Indices, Indices]]:
+        labels = self._labels(classes)
+        for id_ in self.ids:
+            objects = [obj for obj in self.annotations[id_].objects if obj.name in labels]
+            tags = {labels[obj.name] for obj in objects if not obj.difficult}
+            yield tuple(sorted(tags)), tuple(sorted({labels[obj.name] for obj in objects} - tags))
+
     def _tagging_classes(self) -> tuple[str, ...]:
         keys = {class_key(name) for name in {o.name for o in self._objects() if not o.difficult}}
-        if left_out := [name for name in self.classes if class_key(name) not in keys]:
+        classes = self.classes
+        if left_out := [name for name in classes if class_key(name) not in keys]:
             logger.warning("Left out, as all their objects are difficult: %s", ", ".join(left_out))
-        return tuple(name for name in self.classes if name not in left_out)
+        return tuple(name for name in classes if name not in left_out)
 
     def _objects(self) -> list[Object]:
         refuse(self.annotation_problems)

@@ -28,6 +28,7 @@ class View:
     size: tuple[int, int]  # H, W
     boxes: np.ndarray  # [R, 4], the proposals left after merging, in their first order
     merged_into: np.ndarray  # for each of the image's proposals, its row in `boxes`
+    given: Sequence[np.ndarray] | None = None  # for each tag in rising order, its boxes [M, 4]
 
 
 def make_view(
@@ -46,13 +47,19 @@ def make_view(
         height, width = view_size(image.shape[0], image.shape[1], scale, settings)
         seen = resized(Picture.of(image).pixels, (height, width))
         seen = cv2.flip(seen, 1) if flip else seen
-    boxes = (proposals * np.array([width / image.shape[1], height / image.shape[0]] * 2)).astype(
-        np.float32
-    )
-    if flip:
-        boxes[:, [0, 2]] = width - boxes[:, [2, 0]]
+    boxes = boxes_in_view(proposals, image.shape, (height, width), flip)
     kept, merged_into = _merge(boxes, settings.merge_cell)
     return View(seen, (height, width), boxes[kept], merged_into)
+
+
+def boxes_in_view(
+    boxes: np.ndarray, shape: Sequence[int], size: tuple[int, int], flip: bool
+) -> np.ndarray:
+    """From an image of `shape` to its view of `size`."""
+    moved = (boxes * np.array([size[1] / shape[1], size[0] / shape[0]] * 2)).astype(np.float32)
+    if flip:
+        moved[:, [0, 2]] = size[1] - moved[:, [2, 0]]
+    return moved
 
 
 def resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -106,4 +113,14 @@ def collate(
         tag_valid=torch.from_numpy(np.arange(padded_tags.shape[1]) < tag_counts[:, None]),
         classes=classes,
         ids=list(ids),
+        given=None if views[0].given is None else _padded_given(views, padded_tags.shape[1]),
     )
+
+
+def _padded_given(views: Sequence[View], tags: int) -> torch.Tensor:
+    most = max((len(boxes) for view in views for boxes in view.given or ()), default=0)
+    padded = np.zeros((len(views), tags, max(most, 1), 4), np.float32)
+    for index, view in enumerate(views):
+        for place, boxes in enumerate(view.given or ()):
+            padded[index, place, : len(boxes)] = boxes
+    return torch.from_numpy(padded)

@@ -13,10 +13,11 @@ from torch import Tensor
 
 from wsod.config import Config
 from wsod.errors import UserError
-from wsod.files import replacing
+from wsod.files import scratch_folder
 from wsod.models import Network
 
 FILE_NAME = "model.safetensors"
+SCRATCH_NAME = ".saving"
 FORMAT = 1
 
 
@@ -58,8 +59,10 @@ class Checkpoint:
             "step": self.step,
             "data": self.data_digest,
         }
-        with replacing(self.path) as scratch:
-            plain = {name: value.cpu().contiguous() for name, value in tensors.items()}
+        plain = {name: value.cpu().contiguous() for name, value in tensors.items()}
+        # In a folder, since safetensors makes a file of its own there, which a kill would leave.
+        with scratch_folder(self.path.with_name(SCRATCH_NAME)) as folder:
+            scratch = folder / FILE_NAME
             scratch.touch()
             usual_mode = scratch.stat().st_mode  # safetensors would let only the owner read
             try:
@@ -69,6 +72,7 @@ class Checkpoint:
             scratch.chmod(usual_mode)
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
+            scratch.replace(self.path)
 
     def network(self, config: Config) -> Network:
         with torch.device("meta"):  # skips the drawing of random weights

@@ -27,7 +27,8 @@ from wsod.structures import Batch
 # The settings that may differ from those of training.
 FREE_AT_TEST = (
     *("output_dir", "cache_dir", "device", "precision"),
-    *("data.root", "data.images", "data.year", "data.*_split", "data.workers"),
+    *("data.root", "data.images", "data.year", "data.train_split", "data.test_*"),
+    *("data.workers",),
     *("proposals.*", "views.*", "stages.*.score_weight", "*.score_power", "test.*"),
 )
 

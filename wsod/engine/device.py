@@ -1,5 +1,6 @@
 """Where a run computes, and in what precision."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,12 +8,20 @@ import torch
 
 from wsod.config import Config
 from wsod.errors import UserError
+from wsod.machine import processes_here
 
 
 def pick_device(config: Config) -> torch.device:
-    if config.device == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    device = torch.device(config.device)
+    """Under torchrun, each of a node's processes takes the GPU of its own number."""
+    auto = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(auto if config.device == "auto" else config.device)
+    if device.type == "cuda" and processes_here() > 1:
+        if device.index is not None or processes_here() > torch.cuda.device_count():
+            raise UserError(
+                f"this node's {processes_here()} processes need a GPU each, and device=auto or "
+                f"cuda. PyTorch sees {torch.cuda.device_count()}; CUDA_VISIBLE_DEVICES picks them"
+            )
+        return torch.device("cuda", int(os.environ["LOCAL_RANK"]))
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise UserError(
             f"device={config.device}, but PyTorch sees {torch.cuda.device_count()} CUDA GPUs. "

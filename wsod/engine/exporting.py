@@ -7,8 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from wsod.data.export import WRITERS, Labelled
-from wsod.data.partition import held_out_ids
-from wsod.data.reading import read_data
+from wsod.data.partition import held_out_ids, training_data
 from wsod.engine.detector import Detector, Prediction
 from wsod.engine.testing import detect
 from wsod.errors import UserError
@@ -22,14 +21,14 @@ def export(detector: Detector, layout: str, out: Path) -> Labelled:
     data = detector.config.data
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UserError(f"{out} is not empty, and an export replaces nothing. Choose another --out")
-    split = read_data(data.root, data.train_split, data.year, data.images)
+    split = training_data(data)
     paths, tags = split.paths, split.tags(detector.classes)
     if not any(tags):
         raise UserError(
             f"no image of {data.root} has one of the tags {', '.join(detector.classes)}"
         )
     found = detect(detector, paths, partial(boxes_of_tags, detector), "labelling", only=tags)
-    held_out = frozenset() if split.is_listed else held_out_ids(split, data.holdout)
+    held_out = frozenset() if split.is_listed else held_out_ids(split, data.held_out_share)
     labelled = Labelled(split, detector.classes, found, held_out)
     with new_folder(out) as scratch:
         WRITERS[layout](labelled, scratch)

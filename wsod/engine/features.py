@@ -2,7 +2,8 @@
 
 import copy
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from wsod.data.images import Picture, image_size
 from wsod.data.sources import ImageSource
 from wsod.data.store import ArrayStore, cache_folder
 from wsod.data.views import FeatureMaps, resized, view_size
+from wsod.engine import ranks
 from wsod.engine.device import one_thread_each, pick_device, pick_dtype
 from wsod.errors import UserError
 from wsod.models import Network
@@ -30,12 +32,25 @@ def image_source(
     paths: Sequence[Path], config: Config, network: Network, scales: Sequence[int]
 ) -> ImageSource:
     """Makes what the cache lacks of the images' proposals and, if frozen, their features."""
-    proposals = ProposalStore(config.cache_dir, config.proposals).files_for(paths)
+    proposals = _made_together(ProposalStore(config.cache_dir, config.proposals).files_for, paths)
     if not config.model.frozen:
         return ImageSource(paths, proposals, least_side=max(scales))
     backbone = FrozenBackbone(network.body, config)
-    features = {scale: backbone.files_for(paths, scale) for scale in scales}
+    features = {
+        scale: _made_together(partial(backbone.files_for, scale=scale), paths) for scale in scales
+    }
     return ImageSource(paths, proposals, features, network.body.stride)
+
+
+def _made_together(
+    files_for: Callable[[Sequence[Path]], list[Path]], paths: Sequence[Path]
+) -> list[Path]:
+    """Each process makes its share first. On a disk of its own, it then makes the rest too."""
+    if ranks.count() > 1:
+        with suppress(UserError):  # raised again below, by all of them and for all images
+            files_for([paths[index] for index in ranks.share(len(paths))])
+        ranks.wait()
+    return files_for(paths)
 
 
 class FrozenBackbone:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from wsod.config import Config
+from wsod.config import Config, Stage
 from wsod.engine.scoring import support
 from wsod.labelling import assign
 from wsod.labelling.cell_assignment import assign_cells
 from wsod.losses import cluster_loss, image_loss, offset_loss, patch_loss, proposal_loss, vote_loss
+from wsod.models.layers import joined
 from wsod.ops import decode_offsets
 from wsod.structures import Batch, Outputs, PseudoBoxes, Targets
 
@@ -31,20 +32,19 @@ class Supervision:
 def label_stages(config: Config, batch: Batch, outputs: Outputs) -> dict[str, Supervision]:
     labels = {}
     batch = replace(batch, patches=outputs.patches)
-    teacher, teacher_offsets = _of_tags(outputs.wsddn, batch), None
+    before, offsets_before = _of_tags(outputs.wsddn, batch)[None], None  # a value per head
     for name, stage in config.stages.items():
         said, heads = outputs.stages[name], batch.repeat(stage.heads)
-        seen, teachers = heads, teacher
+        seen, teachers = heads, _teacher(stage, before)
         if said.log_probs is not None:
-            scores = _of_tags(said.log_probs, batch).exp() * batch.valid[:, None]
-            teachers = torch.cat([teacher, *scores[:-1]])
-            teacher = scores.mean(dim=0)
+            before = _of_tags(said.log_probs, batch).exp() * batch.valid[:, None]
+            teachers = joined([teachers, *before[:-1]])
         if stage.taught_by == "detections":
-            seen = _moved(config, heads, teacher_offsets, said.offsets)
+            seen = _moved(config, stage, heads, offsets_before, said.offsets)
             if config.cell_votes:
                 shares = _of_tags(support(seen.boxes, outputs.votes * stage.heads), heads)
                 teachers = teachers * shares**config.cell_votes.score_power
-        teacher_offsets = said.offsets
+        offsets_before = said.offsets
 
         pseudo = stage.labeller(seen, teachers)
         rules = stage.foreground_iou, stage.ignore_iou, stage.negative_weight
@@ -53,11 +53,18 @@ def label_stages(config: Config, batch: Batch, outputs: Outputs) -> dict[str, Su
     return labels
 
 
-def _moved(config: Config, heads: Batch, before: Tensor | None, own: Tensor | None) -> Batch:
+def _teacher(stage: Stage, heads_before: Tensor) -> Tensor:
+    alone = stage.teacher == "last" or len(heads_before) == 1
+    return heads_before[-1] if alone else heads_before.mean(dim=0)
+
+
+def _moved(
+    config: Config, stage: Stage, heads: Batch, before: Tensor | None, own: Tensor | None
+) -> Batch:
     """Each head's proposals moved by its teacher: the stage `before`, or the head before it."""
     offsets = torch.zeros_like(heads.boxes)
     if before is not None:
-        offsets[: before.shape[1]] = before.mean(dim=0)
+        offsets[: before.shape[1]] = _teacher(stage, before)
     if own is not None:
         offsets[own.shape[1] :] = own[:-1].flatten(0, 1)
     return replace(heads, boxes=decode_offsets(heads.boxes, offsets, config.model.offset_scales))
@@ -84,7 +91,8 @@ def total_loss(
     classes = torch.arange(len(batch.classes), device=batch.tags.device)
     present = ((batch.tags[..., None] == classes) & batch.tag_valid[..., None]).any(dim=1)
     terms = {"image": image_loss(outputs.wsddn, present).mean()}
-    total = config.wsddn_weight * terms["image"]
+    summed = len(classes) if config.wsddn_reduction == "sum" else 1
+    total = config.wsddn_weight * summed * terms["image"]
     if patches := config.patches:
         share = patches.share_at(patch_progress)
         per_view = zip(outputs.patches, present, strict=True)

@@ -11,12 +11,15 @@ from torch import Tensor
 from wsod.data.batches import ViewsOfImages, prefetch
 from wsod.data.partition import splits_to_score
 from wsod.data.split import Split
+from wsod.data.voc import VocSplit
+from wsod.engine import ranks
 from wsod.engine.detector import Detector, Prediction
 from wsod.engine.features import image_source
 from wsod.errors import UserError
 from wsod.evaluation import Detections, Metrics, corloc, write_submission
+from wsod.evaluation.coco import write_results
 from wsod.evaluation.scorer import Scorer
-from wsod.evaluation.submission import write_image_list
+from wsod.evaluation.submission import write_archive, write_image_list
 from wsod.progress import progress_bar
 from wsod.report.page import write_report
 
@@ -24,7 +27,11 @@ logger = logging.getLogger(__name__)
 
 
 def measure(detector: Detector) -> Metrics:
-    """Writes metrics.json, report.html and the detections into the config's `output_dir`."""
+    """Writes metrics.json, report.html and the detections into the config's `output_dir`.
+
+    Under torchrun every process gets the metrics, and the first writes.
+    """
+    ranks.join(detector.device)
     config, classes = detector.config, detector.classes
     test, train = splits_to_score(config.data, detector.seen, config.test.corloc)
     # Bad data should fail now, not after the long pass.
@@ -35,12 +42,7 @@ def measure(detector: Detector) -> Metrics:
     config.output_dir.mkdir(parents=True, exist_ok=True)
 
     detections = detect(detector, test.paths, detector.select, f"AP on {test.split}")
-    folder = config.output_dir / "detections"
-    _save(folder, test, detections, classes)
-    if scorer is None:
-        logger.warning(
-            "%s has no annotations, so no AP. Submit the files in %s", test.split, folder
-        )
+    _save_for_submission(config.output_dir, test, detections, classes)
     metrics = scorer.metrics(detections) if scorer else Metrics.of(classes, None, None)
     _record(metrics, detector, test)  # safe, should the rest be cut off
 
@@ -53,18 +55,37 @@ def measure(detector: Detector) -> Metrics:
         _save(config.output_dir / "top_boxes", train, top_boxes, classes)
         metrics = metrics.with_corloc(corloc(top_boxes, train_truth, len(classes)))
         _record(metrics, detector, test)
-    report = config.output_dir / "report.html"
-    write_report(report, metrics, test, scorer, detections, detector.step)
-    logger.info("the report is %s", report)
+    if ranks.is_first():
+        report = config.output_dir / "report.html"
+        write_report(report, metrics, test, scorer, detections, detector.step)
+        logger.info("the report is %s", report)
     return metrics
 
 
+@ranks.first_only
+def _save_for_submission(
+    run: Path, test: Split, detections: Detections, classes: Sequence[str]
+) -> None:
+    submission = folder = run / "detections"
+    _save(folder, test, detections, classes)
+    if test.image_numbers:
+        submission = folder / "coco_results.json"
+        write_results(submission, detections, test, classes)
+    elif isinstance(test, VocSplit) and test.year and test.withheld:
+        submission = run / "submission.tar.gz"
+        write_archive(submission, folder, test.split, test.year, classes)
+    if test.withheld:
+        logger.warning("%s has no annotations, so no AP. Submit %s", test.split, submission)
+
+
+@ranks.first_only
 def _save(folder: Path, split: Split, detections: Detections, classes: Sequence[str]) -> None:
     write_submission(folder, split.split, detections, split.ids, classes)
     if not split.is_listed:
         write_image_list(folder, split.split, split.ids)
 
 
+@ranks.first_only
 def _record(metrics: Metrics, detector: Detector, test: Split) -> None:
     metrics.write(
         detector.config.output_dir / "metrics.json",
@@ -90,9 +111,10 @@ def detect(
     images = ViewsOfImages(
         image_source(paths, config, detector.network, config.test.scales), config
     )
-    loader = prefetch(images, range(len(paths)), detector.device, config.data.workers)
-    parts = []
-    for index, views in enumerate(progress_bar(loader, title, "image")):
+    share = ranks.share(len(paths))
+    loader = prefetch(images, share, detector.device, config.data.workers)
+    blocks, parts = [], []
+    for views, index in zip(progress_bar(loader, title, "image"), share, strict=True):
         classes = np.unique(only[index] if only else range(len(detector.classes))).astype(np.int64)
         try:
             boxes, scores = detector.score(views)
@@ -100,9 +122,10 @@ def detect(
             raise UserError(f"{paths[index]}: {error}") from None
         found, labels, found_scores = select(boxes, scores[:, classes] if only else scores)
         parts.append(Detections(np.full(len(labels), index), classes[labels], found_scores, found))
-        if index % 64 == 0:  # thousands of small arrays would fragment the heap, by gigabytes
-            parts[index // 64 :] = [Detections.concatenate(parts[index // 64 :])]
-    return Detections.concatenate(parts)
+        if len(parts) == 64:  # thousands of small arrays would fragment the heap, by gigabytes
+            blocks.append(Detections.concatenate(parts))
+            parts.clear()
+    return Detections.concatenate(ranks.gathered(Detections.concatenate(blocks + parts)))
 
 
 def top_box_per_class(boxes: Tensor, scores: Tensor) -> Prediction:

@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from wsod.config import Config
+from wsod.engine import ranks
 from wsod.engine.device import pick_dtype
 from wsod.engine.objective import label_stages, total_loss
 from wsod.engine.optimiser import make_optimiser
 from wsod.models import Network
+from wsod.models.vgg import VggBody
 from wsod.structures import Batch
 
 
@@ -27,36 +31,82 @@ class Trainer:
             self.network.requires_grad_(False).heads.requires_grad_()
         self.optimiser = make_optimiser(self.network, config.train, fused=device.type != "meta")
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
+        self.shared = self._shared_network()
+
+    def _shared_network(self) -> nn.Module:
+        """The network, with gradients that are averaged over the processes."""
+        if ranks.count() == 1:
+            return self.network
+        # Our own parts use every weight in every pass. Of timm's and users' that is not known.
+        model = self.config.model
+        known = isinstance(self.network.body, VggBody) or model.frozen
+        unused = not known or bool(model.import_paths)
+        return DistributedDataParallel(self.network, find_unused_parameters=unused)
 
     def update(self, batch: Batch, step: int) -> dict[str, Tensor]:
         """Take step number `step`, from 0, without waiting for the device.
 
-        Returns figures to log, still on the device, each with one value or one per head.
+        `batch` is this process's share of the images. Returns their mean figures to log, still on
+        the device, each with one value or one per head.
         """
-        patches = self.config.patches
-        patch_progress = patches.progress(step, self.total_steps) if patches else 1
-        for group in self.optimiser.param_groups:
-            rate = self.learning_rate(step)
-            if patches and group["patches"]:
-                rate = patches.lr * (1 - patch_progress) * self._warmup(step)
-            group["lr"] = rate * group["lr_factor"]
-        batch = batch.to(self.device)
-        outputs = self.network(batch, self.dtype)
-        labels = label_stages(self.config, batch, outputs)
-        progress = step / self.total_steps
-        total, terms = total_loss(self.config, batch, outputs, labels, progress, patch_progress)
-        self.scaler.scale(total).backward()
+        self._set_rates(step)
+        batch, train, images = batch.to(self.device), self.config.train, len(batch.ids)
+        first = ranks.share(train.images_per_update).start
+        figures: dict[str, Tensor] = {}
+        for start in range(0, images, train.images_per_pass):
+            part = batch.part(slice(start, start + train.images_per_pass))
+            self._seed(step, first + start)
+            with self._accumulating(more=start + len(part.ids) < images):
+                total, own = self._forward(part, step)
+                self.scaler.scale(total * (len(part.ids) / self._usual_share(images))).backward()
+            figures = _running_means(figures, own, len(part.ids) / (start + len(part.ids)))
         with self._other_heads_held():
             self.scaler.step(self.optimiser)
         self.scaler.update()
         self.optimiser.zero_grad()
+        return figures
 
+    def _forward(self, batch: Batch, step: int) -> tuple[Tensor, dict[str, Tensor]]:
+        outputs = self.shared(batch, self.dtype)
+        labels = label_stages(self.config, batch, outputs)
+        progress = step / self.total_steps, self._patch_progress(step)
+        total, terms = total_loss(self.config, batch, outputs, labels, *progress)
         figures = {f"loss/{name}": term.detach() for name, term in terms.items()}
         figures["loss/total"] = total.detach()
         for name, stage in self.config.stages.items():
             found = labels[name].pseudo.valid.reshape(stage.heads, -1).sum(dim=1)
             figures[f"pseudo_boxes/{name}"] = found / len(batch.images)
-        return figures
+        return total, figures
+
+    def _usual_share(self, own: int) -> float:
+        """The processes' gradients are averaged, so each divides by their mean number of images."""
+        return own if ranks.count() == 1 else self.config.train.images_per_update / ranks.count()
+
+    def _accumulating(self, more: bool) -> AbstractContextManager[None]:
+        """The processes exchange gradients once an update, in their last pass."""
+        if more and isinstance(self.shared, DistributedDataParallel):
+            return self.shared.no_sync()
+        return nullcontext()
+
+    def _seed(self, step: int, image: int) -> None:
+        """Each pass has a seed of its own, so that resuming needs no random state."""
+        seed = int(np.random.SeedSequence([self.config.seed, step, image]).generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            with torch.cuda.device(self.device):
+                torch.cuda.manual_seed(seed)
+
+    def _patch_progress(self, step: int) -> float:
+        return self.config.patches.progress(step, self.total_steps) if self.config.patches else 1
+
+    def _set_rates(self, step: int) -> None:
+        for group in self.optimiser.param_groups:
+            rate = self.learning_rate(step)
+            if self.config.patches and group["patches"]:
+                rate = (
+                    self.config.patches.lr * (1 - self._patch_progress(step)) * self._warmup(step)
+                )
+            group["lr"] = rate * group["lr_factor"]
 
     @contextmanager
     def _other_heads_held(self) -> Iterator[None]:
@@ -103,9 +153,6 @@ class Trainer:
         }
         for key, value in self.scaler.state_dict().items():
             state[f"scaler.{key}"] = torch.tensor(value)
-        state["random.cpu"] = torch.get_rng_state()
-        if self.device.type == "cuda":
-            state["random.cuda"] = torch.cuda.get_rng_state(self.device)
         return state
 
     def load_state(self, state: dict[str, Tensor]) -> None:
@@ -123,6 +170,9 @@ class Trainer:
                 self.optimiser.state[parameters[name]][key] = buffer
         if scaler:
             self.scaler.load_state_dict(scaler)
-        torch.set_rng_state(state["random.cpu"].clone())
-        if self.device.type == "cuda" and "random.cuda" in state:
-            torch.cuda.set_rng_state(state["random.cuda"].clone(), self.device)
+
+
+def _running_means(
+    means: dict[str, Tensor], new: dict[str, Tensor], share: float
+) -> dict[str, Tensor]:
+    return {name: means[name].lerp(new[name], share) for name in means} or new

@@ -3,126 +3,160 @@
 import hashlib
 import logging
 import math
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import torch
-from torch.utils.tensorboard import SummaryWriter
 
-from wsod.config import Config
-from wsod.config_files import config_yaml, differences, make_config
-from wsod.data.batches import TrainingBatches, prefetch
+from wsod import slsvm
+from wsod.config import Config, SlsvmSettings
+from wsod.data.batches import TrainingBatches
 from wsod.data.dataset import TaggedSet, unlearnable
 from wsod.data.partition import training_split
 from wsod.data.store import fingerprints
+from wsod.engine import ranks
 from wsod.engine.checkpoint import FILE_NAME, Checkpoint
 from wsod.engine.continuing import continued_network
-from wsod.engine.device import pick_device
+from wsod.engine.device import pick_device, pick_dtype
 from wsod.engine.features import image_source
+from wsod.engine.loop import run_steps
+from wsod.engine.retraining import given_boxes
+from wsod.engine.run_folder import claimed, write_config
 from wsod.engine.trainer import Trainer
 from wsod.engine.training_log import TrainingLog
-from wsod.engine.watching import Watcher
+from wsod.engine.watching import Watched, Watcher
 from wsod.errors import UserError
 from wsod.labelling import Voting
 from wsod.models import Network
 from wsod.models.pretrained import load_pretrained
 from wsod.plugins import ImportedLabeller
+from wsod.slsvm.features import Regions
 
 logger = logging.getLogger(__name__)
 
 CALIBRATION_IMAGES = 128
 
-# The settings that may differ when a run resumes.
-FREE_ON_RESUME = (
-    *("output_dir", "cache_dir", "device", "precision", "model.weights", "test.*"),
-    *("data.root", "data.images", "data.test_split", "data.workers"),
-    *("train.max_steps", "train.*_every", "train.watch_images"),
-)
-
 
 def train(config: Config) -> Path:
     """Train, or resume the run in `config.output_dir`. Returns the checkpoint's path."""
     device = pick_device(config)
-    split = training_split(config.data)
-    data = split.tagged(config.data.classes)
+    ranks.join(device)
+    data, watched = _read(config)
     _check_settings(config, data)
+    digest = _digest(data)
+    with claimed(config, digest) as saved:
+        checkpoint, network = _starting_point(config, data, digest, saved)
+        given = given_boxes(config, data, resuming=saved is not None)
+        paths = [image.path for image in data.images]
+        source = image_source(paths, config, network, config.train.scales)
+        batches = TrainingBatches(data, source, config, given)
 
-    torch.manual_seed(config.seed)
-    path = config.output_dir / FILE_NAME
-    paths = [image.path for image in data.images]
-    settings, seen = config.model_dump(mode="json"), frozenset(fingerprints(paths))
-    checkpoint = Checkpoint(path, settings, data.classes, 0, _digest(data), seen)
-    if path.exists():
-        saved = Checkpoint.open(path)
-        _check_same_run(saved, config, checkpoint.data_digest)
-        checkpoint = replace(checkpoint, step=saved.step, seen=seen | saved.seen)
-        network = saved.network(config)
-    elif config.train.start_from:
-        base = Checkpoint.open(config.train.start_from)
-        checkpoint = replace(checkpoint, seen=seen | base.seen)
-        network = continued_network(base, config, data.classes)
-    else:
-        network = Network(config, len(data.classes))
-        load_pretrained(network, config.model)
-    config.output_dir.mkdir(parents=True, exist_ok=True)
+        dtype = pick_dtype(config, device)
+        network.place(device).train()
+        if not (saved or config.train.start_from):
+            sample = range(math.ceil(CALIBRATION_IMAGES / config.train.images_per_update))
+            network.calibrate((batches[step] for step in sample), dtype)
+        logger.info("%d images, %d classes", len(data.images), len(data.classes))
+        logger.info("%s, weights: %s", config.model.backbone_name, config.model.weights or "random")
+        logger.info("on %s in %s", device, str(dtype).removeprefix("torch."))
+        if config.slsvm:
+            _fit_svms(checkpoint, Regions(network.eval(), batches, device, dtype), config.slsvm)
+        else:
+            _descend(checkpoint, network, batches, watched)
+    return checkpoint.path
 
-    source = image_source(paths, config, network, config.train.scales)
-    batches = TrainingBatches(data, source, config)
-    trainer = Trainer(config, network, device, batches.steps_per_epoch)
-    steps = range(checkpoint.step, min(trainer.total_steps, config.train.max_steps or 2**62))
+
+def _fit_svms(checkpoint: Checkpoint, regions: Regions, settings: SlsvmSettings) -> None:
+    """Every step is saved, so that a signal need not wait."""
+    config = regions.batches.config
+    steps = _steps_left(config, checkpoint, slsvm.total_steps(settings))
     if not steps:
-        logger.info("%s is already at step %d: nothing to train", path, checkpoint.step)
-        return path
-    if checkpoint.step:
-        logger.info("resuming from step %d", checkpoint.step)
-        trainer.load_state(checkpoint.trainer_state())
-    elif not config.train.start_from:
-        sample = range(math.ceil(CALIBRATION_IMAGES / config.train.images_per_update))
-        network.calibrate((batches[step] for step in sample), trainer.dtype)
+        return
+    before = checkpoint.trainer_state()["slsvm"] if checkpoint.step else None
+    fitted = slsvm.fit(settings, regions, steps, before)
+    with closing(TrainingLog(config.output_dir, steps)) as log:
+        for done, (model, objective) in enumerate(fitted, start=steps.start + 1):
+            if not model.isfinite().all():
+                raise UserError(f"the SVMs are not finite at step {done}. Check model.weights")
+            log.record(done, {} if objective is None else {"loss/total": objective})
+            log.bar.update()
+            regions.install(model)
+            replace(checkpoint, step=done).save(regions.network, {"slsvm": model})
+    logger.info("saved %s", checkpoint.path)
 
-    (config.output_dir / "config.resolved.yaml").write_text(config_yaml(config), encoding="utf-8")
-    logger.info("%d images, %d classes", len(data.images), len(data.classes))
+
+def _descend(
+    checkpoint: Checkpoint, network: Network, batches: TrainingBatches, watched: Watched
+) -> None:
+    config = batches.config
+    trainer = Trainer(config, network, pick_device(config), batches.steps_per_epoch)
+    steps = _steps_left(config, checkpoint, trainer.total_steps)
+    if not steps:
+        return
+    if checkpoint.step:
+        trainer.load_state(checkpoint.trainer_state())
     logger.info("stages: %s", ", ".join(["wsddn", *config.stages]))
-    logger.info("%s, weights: %s", config.model.backbone_name, config.model.weights or "random")
-    logger.info("on %s in %s", device, str(trainer.dtype).removeprefix("torch."))
 
     def save(done: int) -> None:
         state = trainer.state() if done < trainer.total_steps else {}
-        replace(checkpoint, step=done).save(trainer.network, state)
+        replace(checkpoint, step=done).save(network, state)
 
-    run_steps(trainer, batches, steps, save, Watcher(trainer, batches, split, steps.stop))
-    logger.info("saved %s", path)
-    return path
+    own = replace(batches, share=ranks.share(config.train.images_per_update))
+    run_steps(trainer, own, steps, save, Watcher(trainer, batches, watched, steps.stop))
+    logger.info("saved %s", checkpoint.path)
 
 
-def run_steps(
-    trainer: Trainer,
-    batches: TrainingBatches,
-    steps: range,
-    save: Callable[[int], None],
-    watch: Callable[[SummaryWriter, int], None] | None = None,
-) -> None:
-    """The loop. `save` is called with the number of steps done, once their losses proved finite."""
-    config = trainer.config
-    loader = prefetch(batches, steps, trainer.device, config.data.workers)
-    with closing(TrainingLog(config.output_dir / "tensorboard", steps)) as log:
-        for step, batch in zip(steps, loader, strict=True):
-            done = step + 1
-            log.add(done, batch.ids, trainer.update(batch, step))
-            saving = done % config.train.checkpoint_every == 0 or done == steps.stop
-            if saving or done % config.train.log_every == 0:
-                log.flush(trainer.schedule(step))
-            if saving:
-                save(done)
-            if watch and (done % config.train.watch_every == 0 or done == steps.stop):
-                watch(log.writer, done)
+def _steps_left(config: Config, checkpoint: Checkpoint, total: int) -> range:
+    """If there are any, the config becomes the run's."""
+    steps = range(checkpoint.step, min(total, config.train.max_steps or total))
+    if not steps:
+        logger.info("%s is already at step %d: nothing to train", checkpoint.path, checkpoint.step)
+        return steps
+    if checkpoint.step:
+        logger.info("resuming from step %d", checkpoint.step)
+    write_config(config)
+    return steps
+
+
+def _read(config: Config) -> tuple[TaggedSet, Watched]:
+    """The annotations end here, but for those of the few images that are watched."""
+    split = training_split(config.data)
+    data = split.tagged(config.data.classes)
+    return data, Watched.among(split, data, config.train.watch_images)
+
+
+def _starting_point(
+    config: Config, data: TaggedSet, digest: str, saved: Checkpoint | None
+) -> tuple[Checkpoint, Network]:
+    torch.manual_seed(config.seed)
+    seen = frozenset(fingerprints([image.path for image in data.images]))
+    if saved:
+        seen, network = seen | saved.seen, saved.network(config)
+    elif config.train.start_from:
+        base = Checkpoint.open(config.train.start_from)
+        seen, network = seen | base.seen, continued_network(base, config, data.classes)
+    else:
+        network = Network(config, len(data.classes))
+        load_pretrained(network, config.model)
+    if config.train.boxes_from and not saved:
+        seen |= Checkpoint.open(config.train.boxes_from).seen
+    path, settings = config.output_dir / FILE_NAME, config.model_dump(mode="json")
+    return Checkpoint(
+        path, settings, data.classes, saved.step if saved else 0, digest, seen
+    ), network
 
 
 def _check_settings(config: Config, data: TaggedSet) -> None:
     if reasons := unlearnable(data.counts(), len(data.images)):
         raise UserError("\n".join(reasons))
+    if config.slsvm and ranks.count() > 1:
+        raise UserError("slsvm trains in one process: start it without torchrun")
+    if ranks.count() > config.train.images_per_update:
+        raise UserError(
+            f"{ranks.count()} processes cannot share the {config.train.images_per_update} images "
+            "of an update. Start fewer, or raise train.images_per_update, which changes the recipe"
+        )
     drops = config.train.lr_drop_epochs if config.train.lr_decay == "drops" else ()
     if any(epoch >= config.train.epochs for epoch in drops):
         logger.warning("train.lr_drop_epochs has drops that train.epochs does not reach")
@@ -137,12 +171,3 @@ def _check_settings(config: Config, data: TaggedSet) -> None:
 def _digest(data: TaggedSet) -> str:
     described = (data.classes, [(image.id, image.tags) for image in data.images])
     return hashlib.sha256(repr(described).encode()).hexdigest()
-
-
-def _check_same_run(saved: Checkpoint, config: Config, data_digest: str) -> None:
-    changes = differences(make_config(saved.config), config, FREE_ON_RESUME)
-    if saved.data_digest != data_digest:
-        changes.append("  the training images or their tags")
-    if changes:
-        heading = f"{saved.path.parent} holds another run. Choose a new output_dir. What differs:"
-        raise UserError("\n".join([heading, *changes]))

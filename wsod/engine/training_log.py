@@ -1,19 +1,24 @@
 """The progress bar and TensorBoard. Figures wait on the device, and are read many steps at once."""
 
-import math
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
+from wsod.engine import ranks
 from wsod.errors import UserError
 from wsod.progress import progress_bar
 
 
 class TrainingLog:
-    def __init__(self, folder: Path, steps: range) -> None:
-        self.writer = SummaryWriter(str(folder), purge_step=steps.start + 1)
+    """Every process keeps one. The first's shows and writes the figures of all."""
+
+    def __init__(self, run: Path, steps: range) -> None:
+        folder, first = str(run / "tensorboard"), steps.start + 1
+        self.writer = SummaryWriter(folder, purge_step=first) if ranks.is_first() else None
         self.bar = progress_bar(None, "training", "step", initial=steps.start, total=steps.stop)
         self.names: list[str] = []
         self.waiting: list[tuple[int, list[str], Tensor]] = []
@@ -30,21 +35,31 @@ class TrainingLog:
 
     def flush(self, schedule: dict[str, float]) -> None:
         """Log the means since the last flush. Stops the run if a loss was not finite."""
-        steps, image_ids, rows = zip(*self.waiting, strict=True)
+        steps, own_ids, rows = zip(*self.waiting, strict=True)
         self.waiting = []
-        table = torch.stack(rows).cpu()
-        for step, ids, row in zip(steps, image_ids, table.tolist(), strict=True):
-            for name, value in zip(self.names, row, strict=True):
-                if not math.isfinite(value):
-                    raise UserError(
-                        f"{name} is {value} at step {step}, on images {', '.join(ids)}. "
-                        "Try a lower train.lr, in a new output_dir"
-                    )
-        means = dict(zip(self.names, table.mean(dim=0).tolist(), strict=True))
-        for name, value in (means | schedule).items():
-            self.writer.add_scalar(name, value, steps[-1])
+        ids, tables = zip(*ranks.gathered((own_ids, torch.stack(rows).cpu().numpy())), strict=True)
+        table = np.stack(tables, axis=1)  # [steps, processes, figures]
+        for row, rank, column in np.argwhere(~np.isfinite(table))[:1]:
+            what = f"{self.names[column]} is {table[row, rank, column]}"
+            raise diverged(what, steps[row], ids[rank][row])
+        images = [len(own[0]) for own in ids]
+        means = dict(zip(self.names, np.average(table.mean(axis=0), 0, images), strict=True))
+        self.record(steps[-1], means | schedule)
         self.bar.set_postfix(loss=means["loss/total"], image=means["loss/image"], refresh=False)
+
+    def record(self, step: int, figures: dict[str, float]) -> None:
+        if self.writer:
+            for name, value in figures.items():
+                self.writer.add_scalar(name, value, step)
 
     def close(self) -> None:
         self.bar.close()
-        self.writer.close()
+        if self.writer:
+            self.writer.close()
+
+
+def diverged(what: str, step: int, image_ids: Sequence[str]) -> UserError:
+    return UserError(
+        f"{what} at step {step}, on images {', '.join(image_ids)}. "
+        "Try a lower train.lr, in a new output_dir"
+    )

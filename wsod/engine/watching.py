@@ -1,14 +1,17 @@
 """A look at the pseudo-boxes between steps, for TensorBoard. Nothing flows back into training."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 import torch
 from PIL import Image
 from torch.utils.tensorboard import SummaryWriter
 
-from wsod.data.batches import TrainingBatches
+from wsod.data.batches import Showing, TrainingBatches
+from wsod.data.dataset import TaggedSet, TrueBoxes
 from wsod.data.images import image_size, read_picture
 from wsod.data.split import Split
-from wsod.data.views import collate, make_view, resized
+from wsod.data.views import resized
 from wsod.engine.objective import Supervision, label_stages
 from wsod.engine.trainer import Trainer
 from wsod.evaluation import Detections, corloc
@@ -21,19 +24,29 @@ DRAWN_SIDE = 256
 STEPS_PER_IMAGE = 8  # a short run watches fewer images, so that watching stays a small part of it
 
 
+class Watched(NamedTuple):
+    """Some tagged training images, and their true boxes if they have any."""
+
+    indices: list[int]
+    truth: TrueBoxes
+
+    @classmethod
+    def among(cls, split: Split, data: TaggedSet, count: int) -> Self:
+        tagged = [index for index, image in enumerate(data.images) if image.tags]
+        indices = np.random.default_rng(0).permutation(tagged)[:count].tolist()
+        watched = split.subset("watched", (data.images[index].id for index in indices))
+        return cls(indices, watched.sift_boxes(data.classes)[0])
+
+
 class Watcher:
     """Labels the same few training images each time, unflipped and without dropout."""
 
     def __init__(
-        self, trainer: Trainer, batches: TrainingBatches, split: Split, steps: int
+        self, trainer: Trainer, batches: TrainingBatches, watched: Watched, steps: int
     ) -> None:
         self.trainer, self.config, self.batches = trainer, trainer.config, batches
-        data = batches.data
-        tagged = [index for index, image in enumerate(data.images) if image.tags]
-        count = min(self.config.train.watch_images, max(steps // STEPS_PER_IMAGE, 2))
-        self.indices = np.random.default_rng(0).permutation(tagged)[:count].tolist()
-        watched = split.subset("watched", (data.images[index].id for index in self.indices))
-        self.truth = watched.sift_boxes(data.classes)[0]
+        self.indices = watched.indices[: max(steps // STEPS_PER_IMAGE, 2)]
+        self.truth = watched.truth[watched.truth.image < len(self.indices)]
 
     def __call__(self, writer: SummaryWriter, step: int) -> None:
         found: dict[str, list[Detections]] = {}
@@ -58,16 +71,9 @@ class Watcher:
 
     @torch.no_grad()
     def _label(self, index: int) -> dict[str, Supervision]:
-        trainer, train = self.trainer, self.config.train
-        source, data = self.batches.source, self.batches.data
-        proposals = source.proposals(index)[: train.max_proposals]
-        scale = sorted(train.scales)[len(train.scales) // 2]
-        view = make_view(source.image(index), proposals, scale, False, self.config.views)
-        image = data.images[index]
-        batch = collate([view], [image.tags], data.classes, [image.id]).to(trainer.device)
-        gpus = [trainer.device] if trainer.device.type == "cuda" else []
-        with torch.random.fork_rng(gpus):  # a user's labeller may draw numbers
-            labels = label_stages(self.config, batch, trainer.network.eval()(batch, trainer.dtype))
+        trainer, scales = self.trainer, sorted(self.config.train.scales)
+        batch = self.batches.batch_of([Showing(index, scales[len(scales) // 2])]).to(trainer.device)
+        labels = label_stages(self.config, batch, trainer.network.eval()(batch, trainer.dtype))
         trainer.network.train()
         return labels
 

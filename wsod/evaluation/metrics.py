@@ -20,6 +20,7 @@ class Metrics:
     ap: dict[str, float] | None
     corloc_by_class: dict[str, float] | None
     tag_ap: dict[str, float] | None = None  # in place of the others, where there are no boxes
+    coco: dict[str, float] | None = None  # for COCO data, its own figures by name
 
     @staticmethod
     def of(classes: Sequence[str], ap: np.ndarray | None, corloc: np.ndarray | None) -> "Metrics":
@@ -50,6 +51,8 @@ class Metrics:
         }
         if self.tag_ap:
             fields |= {"tag_map": self.tag_map, "tag_ap": self.tag_ap}
+        if self.coco:
+            fields["coco"] = self.coco
         return json.dumps(fields | about, indent=2, allow_nan=False)
 
     def write(self, path: Path, **about: object) -> None:
@@ -74,6 +77,7 @@ class Metrics:
                 for name in self.classes
             ),
             ["mean", *(_cell(mean) for mean, _ in columns.values())],
+            *([f"COCO {name}", _cell(value)] for name, value in (self.coco or {}).items()),
         ]
         width = max(len(row[0]) for row in rows)
         return "\n".join(row[0].ljust(width) + "".join(f"{c:>8}" for c in row[1:]) for row in rows)

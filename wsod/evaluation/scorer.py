@@ -8,6 +8,7 @@ import numpy as np
 from wsod.data.dataset import TrueBoxes
 from wsod.data.split import Split
 from wsod.errors import UserError
+from wsod.evaluation.coco import coco_figures
 from wsod.evaluation.detections import Detections
 from wsod.evaluation.metrics import Metrics
 from wsod.evaluation.voc import average_precision
@@ -19,7 +20,7 @@ class Scorer:
     """Tags are scored as boxes are, with one box that stands for the whole image."""
 
     def __init__(self, split: Split, classes: Sequence[str]) -> None:
-        self.classes, self.by_tags = classes, not split.has_boxes
+        self.split, self.classes, self.by_tags = split, classes, not split.has_boxes
         self.eleven_points = split.eleven_points and not self.by_tags
         self.truth = _tag_truth(split, classes) if self.by_tags else split.boxes_to_score(classes)
 
@@ -36,7 +37,11 @@ class Scorer:
         scored, _ = self.scored(detections)
         ap = average_precision(scored, self.truth, len(self.classes), self.eleven_points)
         metrics = Metrics.of(self.classes, ap, None)
-        return replace(metrics, ap=None, tag_ap=metrics.ap) if self.by_tags else metrics
+        if self.by_tags:
+            return replace(metrics, ap=None, tag_ap=metrics.ap)
+        if self.split.image_numbers:
+            return replace(metrics, coco=coco_figures(scored, self.truth, len(self.split.ids)))
+        return metrics
 
 
 def _tag_truth(split: Split, classes: Sequence[str]) -> TrueBoxes:

@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+import tarfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -37,8 +38,15 @@ def write_submission(
             f"{ids[image]} {score!r} {x1:.9g} {y1:.9g} {x2:.9g} {y2:.9g}\n"
             for image, score, (x1, y1, x2, y2) in rows
         )
-        with replacing(folder / f"comp4_det_{_escaped(split)}_{_escaped(name)}.txt") as scratch:
+        with replacing(folder / _file_name(split, name)) as scratch:
             scratch.write_text("".join(lines), encoding="utf-8")
+
+
+def write_archive(path: Path, folder: Path, split: str, year: int, classes: Sequence[str]) -> None:
+    """The files that `write_submission` left in `folder`, laid out for VOC's evaluation server."""
+    with replacing(path) as scratch, tarfile.open(scratch, "w:gz") as archive:
+        for name in (_file_name(split, name) for name in classes):
+            archive.add(folder / name, f"results/VOC{year}/Main/{name}")
 
 
 def read_submission(
@@ -75,6 +83,10 @@ def submission_folder(path: Path, split: str) -> Path:
     start = f"comp4_det_{_escaped(split)}_"
     having = [own for own in folders if any(f.name.startswith(start) for f in own.glob("comp4*"))]
     return having[0] if having else path
+
+
+def _file_name(split: str, class_name: str) -> str:
+    return f"comp4_det_{_escaped(split)}_{_escaped(class_name)}.txt"
 
 
 def _image_list(folder: Path, split: str) -> Path:

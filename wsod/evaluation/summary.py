@@ -15,6 +15,7 @@ FREE_BETWEEN_SEEDS = (
     *("settings.seed", "settings.output_dir", "settings.cache_dir", "settings.device"),
     *("settings.data.root", "settings.data.workers", "settings.train.start_from"),
     *("settings.train.max_steps", "settings.train.*_every", "settings.train.watch_images"),
+    *("settings.data.test_root", "settings.train.boxes_from", "settings.train.images_per_pass"),
 )
 
 

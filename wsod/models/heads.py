@@ -9,6 +9,8 @@ from torch.nn.utils.rnn import pad_sequence
 from wsod.config import Stage
 from wsod.structures import Batch, Outputs, StageOutputs
 
+SVM_SCORE_UNIT = 4  # keeps high scores from rounding to one, which would lose their order
+
 
 class Heads(nn.Module):
     """The outputs are WSDDN's two streams, then for each stage its scores and its offsets."""
@@ -54,6 +56,18 @@ class Heads(nn.Module):
                 _by_head(offsets, stage.heads) if stage.regress else None,
             )
         return Outputs(wsddn, stages)
+
+
+class SvmHeads(nn.Module):
+    """A linear score per class, squashed so that an SVM's boundary lies at one half."""
+
+    def __init__(self, features: int, classes: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(features, classes)
+
+    def forward(self, features: Tensor, batch: Batch) -> Outputs:
+        scores = (self.linear(features.float()) / SVM_SCORE_UNIT).sigmoid()
+        return Outputs(pad_sequence(list(scores.split(batch.counts)), batch_first=True), {})
 
 
 def _by_head(columns: Tensor, heads: int) -> Tensor:

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torchvision.ops import drop_block2d
+
+from wsod.config import DropBlockSettings
 
 
 class Standardiser(nn.Module):
@@ -35,6 +38,23 @@ class ChannelDropout(nn.Dropout):
         if not (self.training and self.p):
             return cells
         return cells * super().forward(cells.new_ones(cells.shape[-1]))
+
+
+class DropBlock(nn.Module):
+    """Drops the same blocks from all channels of each proposal's bins [R, size, size, channels]."""
+
+    def __init__(self, settings: DropBlockSettings | None) -> None:
+        super().__init__()
+        self.settings = settings
+
+    def forward(self, bins: Tensor) -> Tensor:
+        if not (self.training and self.settings):
+            return bins
+        count, size = bins.shape[:2]
+        block = min(self.settings.size, size - 1 + size % 2)  # odd, and no larger than the grid
+        whole = torch.ones((count, 1, size, size), device=bins.device)
+        mask = drop_block2d(whole, self.settings.share, block)
+        return bins * mask[:, 0, :, :, None].to(bins.dtype)
 
 
 def each_image(maps: Sequence[Tensor]) -> list[Tensor]:

@@ -8,14 +8,22 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from wsod.config import Config, FcHeadSettings, GridHeadSettings, ModelSettings
+from wsod.config import (
+    Config,
+    ContrastHeadSettings,
+    FcHeadSettings,
+    GridHeadSettings,
+    ModelSettings,
+)
 from wsod.models.cell_heads import CellVoter, PatchClassifier
-from wsod.models.heads import Heads
+from wsod.models.heads import Heads, SvmHeads
 from wsod.models.imported_body import ImportedBody
 from wsod.models.layers import Standardiser, each_image, joined
-from wsod.models.roi_heads import FcHead, GridHead
+from wsod.models.roi_heads import ContrastHead, FcHead, GridHead
 from wsod.models.vgg import LAYOUTS, VggBody
 from wsod.structures import Batch, Outputs
+
+AVERAGING_HEADS = (GridHead, ContrastHead)  # which want standardised maps
 
 
 class Network(nn.Module):
@@ -26,19 +34,15 @@ class Network(nn.Module):
         settings = config.model
         self.body = _make_body(settings)
         channels, stride = self.body.channels, self.body.stride
-        self.roi_head: Any
-        if isinstance(settings.roi_head, FcHeadSettings):
-            self.roi_head = FcHead(settings.roi_head, channels, stride)
-        elif isinstance(settings.roi_head, GridHeadSettings):
-            self.roi_head = GridHead(settings.roi_head, channels, stride)
-        else:
-            with torch.device("cpu"):  # it may have buffers that no checkpoint holds
-                self.roi_head = settings.roi_head.module(channels, stride)
-        self.heads = Heads(self.roi_head.width, classes, config.stages)
+        self.roi_head = _make_roi_head(settings, channels, stride)
+        width = self.roi_head.width
+        self.heads: Any = (
+            SvmHeads(width, classes) if config.slsvm else Heads(width, classes, config.stages)
+        )
         self.patches = PatchClassifier(channels, classes, stride) if config.patches else None
         votes = config.cell_votes
         self.voter = CellVoter(votes, channels, classes, stride) if votes else None
-        wants_standard = self.patches or isinstance(self.roi_head, GridHead)
+        wants_standard = self.patches or isinstance(self.roi_head, AVERAGING_HEADS)
         self.standardiser = Standardiser(channels) if wants_standard else None
 
     def place(self, device: torch.device) -> Self:
@@ -46,17 +50,19 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch, dtype: torch.dtype = torch.float32) -> Outputs:
         """All before the heads runs in `dtype`. They stay float32, to keep scores apart."""
+        features, standard = self.describe(batch, dtype)
         with autocast(batch.boxes.device, dtype):
-            maps = self.feature_maps(batch, dtype)
-            standard = (
-                [self.standardiser(one).to(dtype) for one in maps] if self.standardiser else []
-            )
-            features = self.roi_head(
-                standard if isinstance(self.roi_head, GridHead) else maps, batch
-            )
             votes = list(map(self.voter, each_image(standard))) if self.voter else []
         patches = list(map(self.patches, each_image(standard))) if self.patches else []
         return replace(self.heads(features, batch), patches=patches, votes=votes)
+
+    def describe(self, batch: Batch, dtype: torch.dtype) -> tuple[Tensor, list[Tensor]]:
+        """The RoI head's row for each real proposal, and the standardised maps if any are used."""
+        with autocast(batch.boxes.device, dtype):
+            maps, standardiser = self.feature_maps(batch, dtype), self.standardiser
+            standard = [standardiser(one).to(dtype) for one in maps] if standardiser else []
+            pooled = standard if isinstance(self.roi_head, AVERAGING_HEADS) else maps
+            return self.roi_head(pooled, batch), standard
 
     def feature_maps(self, batch: Batch, dtype: torch.dtype) -> list[Tensor]:
         """Neighbours of one size, such as a view and its mirror, go through the body as a stack.
@@ -98,3 +104,15 @@ def _make_body(settings: ModelSettings) -> Any:
 
         body = TimmBody(settings.backbone, blocks)
     return body.requires_grad_(False) if settings.frozen else body
+
+
+def _make_roi_head(settings: ModelSettings, channels: int, stride: int) -> Any:
+    head = settings.roi_head
+    if isinstance(head, FcHeadSettings):
+        return FcHead(head, channels, stride)
+    if isinstance(head, GridHeadSettings):
+        return GridHead(head, channels, stride)
+    if isinstance(head, ContrastHeadSettings):
+        return ContrastHead(head, channels, stride)
+    with torch.device("cpu"):  # it may have buffers that no checkpoint holds
+        return head.module(channels, stride)

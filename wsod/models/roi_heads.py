@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from wsod.config import FcHeadSettings, GridHeadSettings
-from wsod.models.layers import ChannelDropout, each_image, initialised, joined
+from wsod.config import ContrastHeadSettings, FcHeadSettings, GridHeadSettings
+from wsod.models.layers import ChannelDropout, DropBlock, each_image, initialised, joined
 from wsod.ops import grid_average_pool, roi_max_pool
 from wsod.structures import Batch
 
@@ -23,6 +23,7 @@ class FcHead(nn.Module):
         self.fc6 = initialised(nn.Linear(settings.size**2 * channels, settings.width))
         self.fc7 = initialised(nn.Linear(settings.width, settings.width))
         self.dropout = nn.Dropout(settings.dropout)
+        self.drop_block = DropBlock(settings.drop_block)
 
     def forward(self, maps: list[Tensor], batch: Batch) -> Tensor:
         last_pixels = torch.cat([batch.boxes[..., :2], batch.boxes[..., 2:] - 1], dim=2)
@@ -36,8 +37,34 @@ class FcHead(nn.Module):
 
     def describe(self, pooled: Tensor) -> Tensor:
         """[rois, channels, size, size] -> [rois, width]"""
-        hidden = self.dropout(self.fc6(pooled.permute(0, 2, 3, 1).flatten(1)).relu_())
+        bins = self.drop_block(pooled.permute(0, 2, 3, 1))
+        hidden = self.dropout(self.fc6(bins.flatten(1)).relu_())
         return self.dropout(self.fc7(hidden).relu_())
+
+
+class ContrastHead(nn.Module):
+    """The mean inside each box less the mean in a ring around it. It has no weights.
+
+    A part's ring holds the rest of its object, so that even a linear score prefers the whole.
+    """
+
+    def __init__(self, settings: ContrastHeadSettings, channels: int, stride: int) -> None:
+        super().__init__()
+        self.settings, self.stride, self.width = settings, stride, channels
+
+    def forward(self, maps: list[Tensor], batch: Batch) -> Tensor:
+        ring, weight, rows = self.settings.ring, self.settings.ring_weight, []
+        growth = (1 + 2 * ring) ** 2
+        for cells, boxes in _cells_and_boxes(maps, batch, self.stride):
+            inside, with_ring = (
+                grid_average_pool(cells, boxes, (-reach, 1 + reach)).flatten(1)
+                for reach in (0, ring)
+            )
+            area = (boxes[:, 2:] - boxes[:, :2]).prod(dim=1, keepdim=True)
+            trust = area / (area + self.settings.half_area)  # a mean of few cells is noisy
+            around = inside.lerp(with_ring, growth / (growth - 1))  # the ring's own mean
+            rows.append((inside - weight * around) * trust)
+        return joined(rows)
 
 
 class GridHead(nn.Module):
@@ -58,17 +85,23 @@ class GridHead(nn.Module):
         self.fc6 = nn.Linear(pooled + 2, settings.width)
         self.fc7 = nn.Linear(settings.width, settings.width)
         self.dropout = ChannelDropout(settings.dropout)
+        self.drop_block = DropBlock(settings.drop_block)
 
     def forward(self, maps: list[Tensor], batch: Batch) -> Tensor:
         rows = []
-        for cells, padded, count in zip(each_image(maps), batch.boxes, batch.counts, strict=True):
-            boxes = padded[:count] / self.stride
+        for cells, boxes in _cells_and_boxes(maps, batch, self.stride):
             projected = self.project(self.dropout(cells))
             for_box, for_grid = projected.split(self.parts, dim=2)
             parts = [
                 grid_average_pool(for_box, boxes, (0, 1)).flatten(1),
-                grid_average_pool(for_grid, boxes, self.lines).flatten(1),
+                self.drop_block(grid_average_pool(for_grid, boxes, self.lines)).flatten(1),
                 (boxes[:, 2:] - boxes[:, :2]).log1p() - 2,  # near zero for a middling box
             ]
             rows.append(torch.cat([part.to(projected.dtype) for part in parts], dim=1))
         return self.fc7(self.fc6(joined(rows)).relu_()).relu_()
+
+
+def _cells_and_boxes(maps: list[Tensor], batch: Batch, stride: int) -> list[tuple[Tensor, Tensor]]:
+    """Each image's cells [H, W, channels], and its real proposals measured in cells."""
+    images = zip(each_image(maps), batch.boxes, batch.counts, strict=True)
+    return [(cells, padded[:count] / stride) for cells, padded, count in images]

@@ -1,0 +1,18 @@
+# Fast R-CNN on the boxes of the finished run in train.boxes_from, such as one of voc07/slv_dinov2s.
+base: voc07/slv_dinov2s
+
+output_dir: run_frcnn
+
+stages:
+  seed:
+    score_weight: 0
+  refine: null
+  slv: null
+  detect:
+    labeller: {method: given}
+    regress: true
+    ignore_iou: 0
+    usual_foreground: 20
+
+train:
+  boxes_from: run

@@ -1,0 +1,14 @@
+# The soft-max latent SVM on a frozen DINOv2's cached features.
+# The settings were chosen by training on VOC 2007 train and scoring on val.
+base: voc07/wsddn_dinov2s
+
+model:
+  roi_head: {method: contrast}
+
+slsvm: {}
+
+train:
+  drawn_proposals: 128
+
+test:
+  sure_score: 0.5  # the SVMs' boundary

@@ -1,0 +1,79 @@
+"""The processes that torchrun starts. Without torchrun there is one, and all of this is trivial.
+
+What passes between them here goes from host to host, so it never waits for a GPU.
+"""
+
+import atexit
+import logging
+import os
+from collections.abc import Callable
+from datetime import timedelta
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import torch
+import torch.distributed as dist
+
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
+
+PATIENCE = timedelta(hours=12)  # one process may have most of a feature pass left to do
+
+
+def join(device: torch.device) -> None:
+    """Meet the other processes, once. From here on, only the first logs."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or count() > 1:
+        return
+    if device.type == "cuda":
+        torch.cuda.set_device(device.index or 0)
+    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    dist.init_process_group(backend, timeout=PATIENCE)
+    atexit.register(dist.destroy_process_group)
+    if not is_first():
+        logging.getLogger("wsod").setLevel(logging.ERROR)
+
+
+def count() -> int:
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
+def is_first() -> bool:
+    """Whether this is the process that writes the run's files."""
+    return count() == 1 or dist.get_rank() == 0
+
+
+def first_only(write: Callable[Arguments, None]) -> Callable[Arguments, None]:
+    """Decorates a function that the other processes pass over."""
+
+    @wraps(write)
+    def guarded(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> None:
+        if is_first():
+            write(*arguments, **keywords)
+
+    return guarded
+
+
+def share(items: int) -> range:
+    """This process's part of `range(items)`. The parts follow one another, and can be empty."""
+    rank = dist.get_rank() if count() > 1 else 0
+    return range(items * rank // count(), items * (rank + 1) // count())
+
+
+def gathered(value: Value) -> list[Value]:
+    """Every process's value, in their order."""
+    values: list[Any] = [value] * count()
+    if count() > 1:
+        dist.all_gather_object(values, value)
+    return values
+
+
+def largest(number: int) -> int:
+    numbers = torch.tensor(number)
+    if count() > 1:
+        dist.all_reduce(numbers, dist.ReduceOp.MAX)
+    return int(numbers)
+
+
+def wait() -> None:
+    """Until every process has come this far."""
+    largest(0)

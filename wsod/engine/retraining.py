@@ -1,0 +1,47 @@
+"""The boxes on which Fast R-CNN trains: a finished run's, for the training images' tags."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from wsod.config import Config
+from wsod.data.dataset import GivenBoxes, TaggedSet
+from wsod.engine import ranks
+from wsod.engine.detector import Detector
+from wsod.engine.exporting import boxes_of_tags
+from wsod.engine.testing import detect
+from wsod.errors import UserError
+from wsod.files import replacing
+
+FILE_NAME = "given_boxes.npz"
+
+
+def given_boxes(config: Config, data: TaggedSet, resuming: bool) -> GivenBoxes | None:
+    """They are kept in the run's folder, so resuming does not depend on the first run."""
+    if config.train.boxes_from is None:
+        return None
+    path = config.output_dir / FILE_NAME
+    if resuming and path.exists():
+        with np.load(path) as stored:
+            return GivenBoxes(**stored)
+    given = _found_by(config.train.boxes_from, config, data)
+    if ranks.is_first():
+        with replacing(path) as scratch, scratch.open("wb") as stream:
+            np.savez(stream, **given._asdict())
+    return given
+
+
+def _found_by(run: Path, config: Config, data: TaggedSet) -> GivenBoxes:
+    here = {
+        "cache_dir": config.cache_dir or "null",
+        "device": config.device,
+        "precision": config.precision,
+    }
+    overrides = [f"{key}={value}" for key, value in here.items()]
+    first = Detector.load(run, overrides, trust=config.model.import_paths)
+    if first.classes != data.classes:
+        raise UserError(f"train.boxes_from: {run} has the classes {', '.join(first.classes)}")
+    paths, tags = [image.path for image in data.images], [image.tags for image in data.images]
+    found = detect(first, paths, partial(boxes_of_tags, first), "labelling", only=tags)
+    return GivenBoxes(found.image, found.label, found.box)
