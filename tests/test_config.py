@@ -150,6 +150,8 @@ def test_ramp(shape, quarter_way):
 def test_the_manual_names_every_setting(request):
     manual = (request.config.rootpath / "docs/settings.md").read_text(encoding="utf-8")
     keys = flatten(slv().model_dump()) | flatten(load_config("voc07/slv_dinov2s").model_dump())
+    keys |= flatten(load_config("voc07/slsvm_cp").model_dump())
+    keys |= flatten(load_config("voc07/mist_vgg16", ["model.roi_head.drop_block={}"]).model_dump())
     names = {key.rpartition(".")[2] for key in keys} | set(Config.model_fields)
     assert not {
         name for name in names - {"person", "body", "fc6", "fc7"} if f"{name}`" not in manual

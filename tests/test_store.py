@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -70,3 +71,12 @@ def test_all_unreadable_images_are_named_and_the_rest_kept(images, searches):
         files_for(images)
     files_for(images[1::2])
     assert len(searches) == 2
+
+
+def test_what_a_killed_pass_left_is_removed_once_it_is_old(images):
+    folder = files_for(images[:1])[0].parent
+    old, fresh = folder / ".old.npy.1.partial", folder / ".fresh.npy.2.partial"
+    old.touch(), fresh.touch()
+    os.utime(old, (0, 0))
+    files_for(images)
+    assert fresh.exists() and not old.exists()

@@ -1,9 +1,10 @@
 """Writing files so that a crash never leaves half of one."""
 
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -40,6 +41,14 @@ def scratch_folder(path: Path) -> Iterator[Path]:
         yield path
     finally:
         shutil.rmtree(path, ignore_errors=True)
+
+
+def remove_stale_scratch(folder: Path) -> None:
+    """Delete what killed processes left of `replacing`, at or below `folder`, over a day ago."""
+    for path in folder.rglob(".*.partial"):
+        with suppress(OSError):  # another user's, or another run was first
+            if time.time() - path.stat().st_mtime > 24 * 3600:
+                path.unlink()
 
 
 def _scratch_name(path: Path) -> Path:

@@ -15,7 +15,7 @@ import numpy as np
 
 from wsod.data.images import check_file_size
 from wsod.errors import UserError
-from wsod.files import replacing
+from wsod.files import remove_stale_scratch, replacing
 from wsod.machine import each_on_all_cores
 
 
@@ -36,7 +36,8 @@ class ArrayStore:
         missing = [pair for pair in zip(images, files, strict=True) if not _is_whole(pair[1])]
         if not missing:
             return files
-        self._check_room(len(missing))
+        self._check_room(len({file for _, file in missing}))
+        remove_stale_scratch(self.folder)
         outcomes = each_on_all_cores(lambda pair: self._make(*pair), missing, self.title)
         if problems := [problem for problem in outcomes if problem]:
             raise UserError("\n".join(["replace or remove these images:", *problems]))
@@ -58,6 +59,8 @@ class ArrayStore:
 
     def _make(self, image: Path, file: Path) -> str | None:
         """Returns what is wrong with the image, if anything."""
+        if _is_whole(file):  # made meanwhile, for a copy of the image or by another run
+            return None
         try:
             array = self.compute(image)
         except UserError as error:
