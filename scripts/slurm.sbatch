@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Trains and tests on every GPU of the job, and carries on after pre-emption. From the checkout:
+# Trains and tests on every GPU of the job. From the checkout, with wsod's environment active:
 #   sbatch scripts/slurm.sbatch voc07/slv_vgg16 runs/slv data.root=/datasets/VOCdevkit
+# After pre-emption it carries on by itself. Near its time limit it saves and ends: submit it again.
 # There can be as many GPUs as train.images_per_update. All nodes must see the run's folder.
 #SBATCH --nodes=1
 #SBATCH --gpus-per-node=2

@@ -43,6 +43,12 @@ def test_the_demo_localises(tmp_path, device, capsys):
     assert (tmp_path / "detections.jpg").stat().st_size > 0
     assert "CorLoc" in capsys.readouterr().out
 
+    second = ["stages={}", "stages.detect={labeller: {method: given}, regress: true}"]
+    second += ["wsddn_weight=0", f"train.boxes_from={tmp_path}", f"cache_dir={tmp_path / 'cache'}"]
+    assert train(tmp_path / "scenes", tmp_path / "frcnn", *second, "train.max_steps=150") == 0
+    assert main(["test", str(tmp_path / "frcnn"), "test.corloc=false"]) == 0
+    assert json.loads((tmp_path / "frcnn/metrics.json").read_text())["map"] > 60
+
     # Training is what does it, not the proposals alone.
     assert train(tmp_path / "scenes", tmp_path / "untrained", "train.max_steps=1") == 0
     assert main(["test", str(tmp_path / "untrained"), "test.corloc=false"]) == 0

@@ -17,10 +17,12 @@ from wsod.engine.device import pick_device
 from wsod.errors import UserError
 from wsod.machine import usable_cores
 
-# Runs each command in turn, so that the processes start only once. Notes each image searched.
+# Runs each command in turn, so that the processes start only once. It notes each image searched,
+# and gives the second process alone a Ctrl-C.
 DRIVER = """
-import json, os, sys
+import json, os, signal, sys
 from wsod.cli import main
+from wsod.engine.trainer import Trainer
 from wsod.proposals.store import ProposalSettings
 
 propose = ProposalSettings.propose
@@ -29,6 +31,14 @@ def noted(settings, image):
         print(image, file=file)
     return propose(settings, image)
 ProposalSettings.propose = noted
+
+update = Trainer.update
+def interrupted(trainer, batch, step):
+    if (trainer.config.output_dir.name, step, os.environ["RANK"]) == ("two", 2, "1"):
+        signal.raise_signal(signal.SIGINT)
+    return update(trainer, batch, step)
+Trainer.update = interrupted
+
 codes = [main(command) for command in json.loads(sys.argv[1])]
 json.dump(codes, open("codes" + os.environ["RANK"], "w"))
 """
@@ -74,7 +84,7 @@ def test_accumulating_gives_the_update_of_one_pass():
 
 def test_two_processes_do_what_one_does():
     commands = [
-        ["train", *UNEVEN, "train.images_per_pass=2", "output_dir=two", "train.max_steps=3"],
+        ["train", *UNEVEN, "train.images_per_pass=2", "output_dir=two"],
         ["train", *UNEVEN, "train.images_per_pass=2", "output_dir=two"],
         ["test", "two", "device=cpu"],
         ["train", *FROZEN, "output_dir=frozen_two"],
@@ -92,8 +102,9 @@ def test_two_processes_do_what_one_does():
         timeout=400,
     )
     assert done.returncode == 0, done.stderr
-    assert Path("codes0").read_text() == Path("codes1").read_text() == "[0, 0, 0, 0, 0, 1, 1]"
+    assert Path("codes0").read_text() == Path("codes1").read_text() == "[130, 0, 0, 0, 0, 1, 1]"
     assert "2 processes cannot share" in done.stderr and "is nan at step 2" in done.stderr
+    assert "resuming from step 3" in done.stderr
     assert done.stdout.count("mean") == 1
     first, second = (Path(f"searched{rank}").read_text().splitlines() for rank in "01")
     assert (len(first), len(second), len({*first, *second})) == (8, 10, 18)

@@ -52,7 +52,7 @@ def test_given_boxes_follow_their_view_and_their_tag(scenes):
             assert (among - box).abs().amax(dim=1).min() < 1e-4
 
 
-def test_the_second_detector_learns_the_first_ones_boxes(scenes, tmp_path):
+def test_the_second_run_takes_the_exported_boxes_and_resumes_alone(scenes, tmp_path):
     assert train(scenes, "first", "train.epochs=10", "train.max_steps=null") == 0
     second = [*SECOND, f"train.boxes_from={tmp_path / 'first'}", "train.epochs=10"]
     assert train(scenes, "whole", *second, "train.max_steps=7") == 0

@@ -17,9 +17,13 @@ import wsod
 from wsod.cli import main
 from wsod.config import ContrastHeadSettings, PartSettings
 from wsod.config_files import load_config
+from wsod.data.batches import TrainingBatches
 from wsod.data.scenes import write_scenes
 from wsod.data.split import Annotation, Object, Split
+from wsod.data.voc import VocSplit
+from wsod.engine.features import image_source
 from wsod.errors import UserError
+from wsod.models import Network
 from wsod.models.roi_heads import ContrastHead
 from wsod.slsvm import correlation, features, latent, parts
 from wsod.slsvm.mining import HardNegatives
@@ -137,7 +141,8 @@ def test_voting_and_parts_are_the_papers(threshold):
 def test_mining_reaches_the_svm_of_all_negatives():
     torch.manual_seed(0)
     positives, images = torch.randn(12, 4) + 2, torch.randn(30, 50, 4).half().float()
-    settings, pool, weights = PartSettings(), HardNegatives(limit=150), torch.zeros(5)
+    settings = PartSettings(loss_weight=0.1, positive_weight=10)  # under 300 support vectors
+    pool, weights = HardNegatives(limit=150), torch.zeros(5)
     for _ in range(5):
         for image, own in enumerate(images):
             pool.offer(image, own, own @ weights[:-1] + weights[-1], least=-1)
@@ -152,6 +157,39 @@ def test_mining_reaches_the_svm_of_all_negatives():
         return w @ w / 2 + settings.loss_weight * errors
 
     assert weights.numpy() == pytest.approx(scipy.optimize.minimize(whole, np.zeros(5)).x, abs=5e-3)
+
+
+def test_the_svm_gets_the_voted_box_its_parts_and_the_negative_images(monkeypatch):
+    """A region's features are its corners, and the wider a box, the better it scores."""
+    wide, narrow = [0.0, 0, 40, 20], [2.0, 0, 38, 20]
+    part, half, apart = [0.0, 0, 8, 20], [0.0, 0, 20, 20], [50.0, 0, 52, 20]
+    elsewhere, difficult = [1.0, 1, 5, 5], [2.0, 2, 6, 6]
+    boxes = [[wide, narrow, part, half, apart], [elsewhere], [difficult]]
+    images = [SimpleNamespace(tags=tags) for tags in [(0,), (), ()]]
+    regions = SimpleNamespace(
+        images=3,
+        batches=SimpleNamespace(data=SimpleNamespace(images=images)),
+        view=lambda image: SimpleNamespace(boxes=torch.tensor([boxes[image]])),
+        features=lambda view, own=None: view.boxes[0] if own is None else own,
+    )
+    given = []
+    monkeypatch.setattr(parts, "fit_svm", lambda *arguments: given.extend(arguments) or given[2])
+    model, labels = torch.tensor([[-1.0], [0], [1], [0], [0]]), torch.tensor([[1], [-1], [0]])
+    parts.suppress_parts(model, regions, labels, PartSettings(threshold=0.7, mining_passes=1))
+    assert given[0].tolist() == [[1, 0, 39, 20]] and given[1].tolist() == [part, elsewhere]
+
+
+def test_the_network_gives_the_models_scores(tmp_path):
+    write_scenes(tmp_path, {"trainval": 8})
+    config, split = load_config("voc07/slsvm", SMALL), VocSplit(tmp_path, "trainval")
+    data = split.tagged()
+    network = Network(config, len(data.classes))
+    batches = TrainingBatches(data, image_source(split.paths, config, network, [96]), config)
+    regions = features.Regions(network, batches, torch.device("cpu"), torch.float32)
+    model, view = torch.randn(33, len(data.classes)), regions.view(0)
+    regions.install(model)
+    expected = features.scores_of(regions.features(view), model)
+    torch.testing.assert_close(network(view).wsddn[0], (expected / 4).sigmoid())
 
 
 def test_the_contrast_head_takes_the_ring_from_the_inside():
@@ -191,7 +229,7 @@ def test_the_three_configs_train_resume_test_and_predict(tmp_path, device):
     assert main(["predict", str(tmp_path / "slsvm"), str(image), "--out", str(tmp_path / "o")]) == 0
 
 
-def test_fc7_gives_the_features_as_in_the_paper(tmp_path):
+def test_an_fc_head_can_give_the_features(tmp_path):
     write_scenes(tmp_path / "scenes", {"trainval": 8})
     fc7 = ["model.backbone=vgg16", "model.roi_head={method: fc, size: 2, width: 64}"]
     saved = train(tmp_path, "slsvm_cp", "run", *fc7, "train.scales=[32]", "slsvm.rounds=1")

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import resource
 import signal
+import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -66,7 +67,7 @@ def signal_after(owner, name, calls, number):
     def then_signal(*arguments, **keywords):
         result = real(*arguments, **keywords)
         if next(count) == calls:
-            os.killpg(0, number)
+            subprocess.run(["bash", "-c", f"kill -{number:d} -- -{os.getpid()}"], process_group=0)
             time.sleep(0.2)  # for the loader's workers to react
         return result
 
@@ -124,6 +125,16 @@ def test_a_signal_saves_first(unbroken, number, code):
     assert Checkpoint.open("run").step == 4
     assert finish(start("run")) == 0
     assert_same_bits("run", unbroken)
+
+
+def test_an_error_in_a_worker_ends_the_command():
+    """Workers sit out a scheduler's SIGTERM, but must obey their parent's."""
+    script = (
+        "import torch; from wsod.data.batches import prefetch; "
+        "batches = iter(prefetch([1], range(9), torch.device('cpu'), workers=1)); list(batches)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=200)
+    assert done.returncode == 1 and b"IndexError" in done.stderr
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(unbroken):

@@ -102,9 +102,9 @@ class GridHeadSettings(Settings):
 
 class ContrastHeadSettings(Settings):
     method: Literal["contrast"] = "contrast"
-    ring: PositiveFloat = 0.4  # its width, as a share of the box's side
-    ring_weight: Fraction = 0.85
-    half_area: NonNegativeFloat = 5  # cells; a box of this area has its features halved
+    ring: PositiveFloat = 0.5  # its width, as a share of the box's side
+    ring_weight: Fraction = 0.9
+    half_area: NonNegativeFloat = 10  # cells; a box of this area has its features halved
 
 
 class ModelSettings(Settings):
@@ -328,14 +328,16 @@ class Config(Settings):
     def _slsvm_has_fixed_features(self) -> Self:
         if not self.slsvm:
             return self
-        model, method = self.model, self.model.roi_head.method
+        model = self.model
         if self.stages or self.patches or self.train.start_from or len(self.train.scales) > 1:
             raise ValueError(
                 "slsvm takes one of train.scales, and no stages, patches or start_from"
             )
         if not model.frozen:
             raise ValueError("slsvm trains no backbone: set model.frozen_blocks=all")
-        if method == "grid" or (method == "fc" and model.backbone != "vgg16"):
+        head = model.roi_head
+        own_fc = model.backbone == "vgg16" and head == FcHeadSettings()
+        if head.method in ("fc", "grid") and not own_fc and model.weights is not None:
             raise ValueError("slsvm trains no RoI head: use contrast or, with vgg16, its own fc")
         return self
 

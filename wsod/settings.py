@@ -11,6 +11,14 @@ Tree = dict[str, Any]  # settings as nested plain values
 Fraction = Annotated[float, Field(ge=0, le=1)]
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
+# Where things are and what computes them. No result depends on these.
+PLACES = (
+    *("output_dir", "cache_dir", "device", "data.workers"),
+    *("data.root", "data.images", "data.test_root", "data.test_images"),
+)
+# When training stops, saves and looks.
+PACING = ("train.max_steps", "train.*_every", "train.watch_images")
+
 
 class Settings(BaseModel):
     """Validated once and never changed. An unknown key is an error."""

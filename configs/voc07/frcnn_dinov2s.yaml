@@ -4,7 +4,8 @@ base: voc07/slv_dinov2s
 output_dir: run_frcnn
 
 stages:
-  seed:
+  seed:  # it stays to teach the cell votes, and has no other part in the detections
+    regress: false
     score_weight: 0
   refine: null
   slv: null

@@ -1,7 +1,11 @@
 """The batches that training and testing go through, and the loader that fetches them ahead."""
 
 import math
+import multiprocessing
+import os
 import signal
+import sys
+import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -20,8 +24,6 @@ from wsod.data.sources import ImageSource
 from wsod.data.views import FeatureMaps, View, boxes_in_view, collate, make_view
 from wsod.machine import usable_cores
 from wsod.structures import Batch
-
-WORKER_GRACE_SECONDS = 60
 
 
 class Showing(NamedTuple):
@@ -148,4 +150,13 @@ def _prepare_worker(_worker: int) -> None:
     """A terminal or a scheduler signals every process. Workers stay while training saves."""
     cv2.setNumThreads(0)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, lambda *_: signal.alarm(WORKER_GRACE_SECONDS))
+    if sys.platform == "linux":
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+        threading.Thread(target=_end_when_the_parent_says, daemon=True).start()
+
+
+def _end_when_the_parent_says() -> None:
+    parent = multiprocessing.parent_process()
+    while parent and signal.sigwaitinfo({signal.SIGTERM}).si_pid != parent.pid:
+        pass
+    os._exit(0)

@@ -35,7 +35,7 @@ def training_split(data: DataSettings) -> Split:
     for note in whole.notes:
         logger.warning(note)
     train = training_part(whole, data)
-    if not (whole.is_listed or data.test_root):
+    if not whole.is_listed:
         held_out = len(whole.ids) - len(train.ids)
         logger.info("%d of %d images are held out for `wsod test`", held_out, len(whole.ids))
         if unseen := set(map(class_key, whole.classes)) - set(map(class_key, train.classes)):

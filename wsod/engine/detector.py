@@ -22,13 +22,12 @@ from wsod.models import Network
 from wsod.models.layers import cast_products
 from wsod.ops import decode_offsets
 from wsod.ops.nms import best_detections, insideness, merged_boxes
+from wsod.settings import PLACES
 from wsod.structures import Batch
 
 # The settings that may differ from those of training.
 FREE_AT_TEST = (
-    *("output_dir", "cache_dir", "device", "precision"),
-    *("data.root", "data.images", "data.year", "data.train_split", "data.test_*"),
-    *("data.workers",),
+    *(*PLACES, "precision", "data.year", "data.extra_years", "data.*_split"),
     *("proposals.*", "views.*", "stages.*.score_weight", "*.score_power", "test.*"),
 )
 

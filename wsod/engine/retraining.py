@@ -1,5 +1,6 @@
 """The boxes on which Fast R-CNN trains: a finished run's, for the training images' tags."""
 
+import logging
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from wsod.engine.exporting import boxes_of_tags
 from wsod.engine.testing import detect
 from wsod.errors import UserError
 from wsod.files import replacing
+
+logger = logging.getLogger(__name__)
 
 FILE_NAME = "given_boxes.npz"
 
@@ -42,6 +45,7 @@ def _found_by(run: Path, config: Config, data: TaggedSet) -> GivenBoxes:
     first = Detector.load(run, overrides, trust=config.model.import_paths)
     if first.classes != data.classes:
         raise UserError(f"train.boxes_from: {run} has the classes {', '.join(first.classes)}")
+    logger.info("the boxes come from %s at step %d", run, first.step)
     paths, tags = [image.path for image in data.images], [image.tags for image in data.images]
     found = detect(first, paths, partial(boxes_of_tags, first), "labelling", only=tags)
     return GivenBoxes(found.image, found.label, found.box)

@@ -11,15 +11,15 @@ from wsod.engine import ranks
 from wsod.engine.checkpoint import FILE_NAME, Checkpoint
 from wsod.errors import UserError
 from wsod.files import replacing
+from wsod.settings import PACING, PLACES
 
 CONFIG_NAME = "config.resolved.yaml"
 LOCK_SECONDS = 8  # the loader processes of a killed run hold its lock for up to five
 
 # The settings that may differ when a run resumes.
 FREE_ON_RESUME = (
-    *("output_dir", "cache_dir", "device", "precision", "model.weights", "test.*"),
-    *("data.root", "data.images", "data.test_*", "data.workers"),
-    *("train.max_steps", "train.*_every", "train.watch_images", "train.images_per_pass"),
+    *(*PLACES, *PACING, "precision", "model.weights"),
+    *("train.images_per_pass", "data.test_split", "test.*"),
 )
 
 

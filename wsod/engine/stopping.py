@@ -31,6 +31,7 @@ class StopRequest:
             signal.signal(number, handler)
         if error is None and (held := self.agreed or self.noted):
             signal.raise_signal(held)
+            raise SystemExit(128 + held)  # a container's first process outlives SIGTERM
 
     def _note(self, number: int, _frame: object) -> None:
         if number == self.noted == signal.SIGINT:  # a second Ctrl-C does not wait

@@ -41,6 +41,7 @@ def measure(detector: Detector) -> Metrics:
         train_paths, train_truth = train.paths, train.boxes_to_score(classes)
     config.output_dir.mkdir(parents=True, exist_ok=True)
 
+    logger.info("testing on %d images of %s", len(test.ids), test.source)
     detections = detect(detector, test.paths, detector.select, f"AP on {test.split}")
     _save_for_submission(config.output_dir, test, detections, classes)
     metrics = scorer.metrics(detections) if scorer else Metrics.of(classes, None, None)
@@ -59,6 +60,7 @@ def measure(detector: Detector) -> Metrics:
         report = config.output_dir / "report.html"
         write_report(report, metrics, test, scorer, detections, detector.step)
         logger.info("the report is %s", report)
+    ranks.finish()
     return metrics
 
 

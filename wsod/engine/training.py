@@ -63,7 +63,8 @@ def train(config: Config) -> Path:
         if config.slsvm:
             _fit_svms(checkpoint, Regions(network.eval(), batches, device, dtype), config.slsvm)
         else:
-            _descend(checkpoint, network, batches, watched)
+            _descend(checkpoint, network, batches, watched, device)
+    ranks.finish()
     return checkpoint.path
 
 
@@ -87,10 +88,14 @@ def _fit_svms(checkpoint: Checkpoint, regions: Regions, settings: SlsvmSettings)
 
 
 def _descend(
-    checkpoint: Checkpoint, network: Network, batches: TrainingBatches, watched: Watched
+    checkpoint: Checkpoint,
+    network: Network,
+    batches: TrainingBatches,
+    watched: Watched,
+    device: torch.device,
 ) -> None:
     config = batches.config
-    trainer = Trainer(config, network, pick_device(config), batches.steps_per_epoch)
+    trainer = Trainer(config, network, device, batches.steps_per_epoch)
     steps = _steps_left(config, checkpoint, trainer.total_steps)
     if not steps:
         return

@@ -7,21 +7,21 @@ from statistics import fmean, stdev
 from typing import Any
 
 from wsod.errors import UserError
-from wsod.settings import different_keys
+from wsod.settings import PACING, PLACES, different_keys
 
 FIGURES = {"map": "mAP", "corloc": "CorLoc", "tag_map": "tag mAP"}
 _DESCRIPTION = ("classes", "step", "test_images", "settings")
-FREE_BETWEEN_SEEDS = (
-    *("settings.seed", "settings.output_dir", "settings.cache_dir", "settings.device"),
-    *("settings.data.root", "settings.data.workers", "settings.train.start_from"),
-    *("settings.train.max_steps", "settings.train.*_every", "settings.train.watch_images"),
-    *("settings.data.test_root", "settings.train.boxes_from", "settings.train.images_per_pass"),
-)
+_FREE = (*PLACES, *PACING, "seed", "train.start_from", "train.boxes_from", "train.images_per_pass")
+FREE_BETWEEN_SEEDS = [f"settings.{key}" for key in _FREE]
 
 
 def summarise(runs: Sequence[Path]) -> dict[str, dict[str, Any]]:
     """For each figure that all runs have: its values, mean, sample deviation and range."""
+    from wsod.config_files import make_config  # it imports torch, which `wsod evaluate` avoids
+
     results = [read_metrics(run) for run in runs]
+    for own in results:  # a run from an earlier release lacks the newer settings
+        own["settings"] = make_config(own["settings"]).model_dump(mode="json")
     described = [{key: own.get(key) for key in _DESCRIPTION} for own in results]
     for run, own in zip(runs, described, strict=True):
         if changes := different_keys(described[0], own, FREE_BETWEEN_SEEDS):

@@ -17,8 +17,7 @@ from wsod.slsvm.solver import minimise
 
 def image_losses(model: Tensor, bags: Bags, labels: Tensor) -> Tensor:
     """Eq. 4, [images, C]. `labels` [N, C] is y: 1, -1, or 0 for an image that is left out."""
-    own = labels[bags.images]
-    return F.softplus(1 - own * _soft_max(model, bags)) * own.abs()
+    return _losses(_soft_max(model, bags), labels[bags.images])
 
 
 def objective(model: Tensor, stream: Iterable[Bags], labels: Tensor, loss_weight: float) -> Tensor:
@@ -40,10 +39,14 @@ def improve(
         yield -loss_weight * (slope * weights).sum()
         for bags in stream:
             own, best = labels[bags.images], _soft_max(weights, bags)
-            convex = F.softplus(1 - own * best) * own.abs() + best * (own > 0)
+            convex = _losses(best, own) + best * (own > 0)
             yield loss_weight * convex.sum()
 
     return minimise(bound, model, steps)
+
+
+def _losses(soft_max: Tensor, labels: Tensor) -> Tensor:
+    return F.softplus(1 - labels * soft_max) * labels.abs()
 
 
 def _soft_max(model: Tensor, bags: Bags) -> Tensor:
