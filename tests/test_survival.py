@@ -40,6 +40,7 @@ def train(run, *overrides):
 def child(folder, run, overrides, fault):
     os.chdir(folder)
     os.setpgrp()
+    multiprocessing.set_start_method("fork", force=True)  # for the loader, as outside this test
     torch.set_num_threads(1)
     if fault:
         fault[0](*fault[1:])
