@@ -226,18 +226,18 @@ class Stage(Settings):
 class PartSettings(Settings):
     threshold: Fraction = 0.85  # theta, from the image's median score at 0 to its best at 1
     max_iou: Fraction = 0.3  # delta: a part overlaps the voted box by no more
-    loss_weight: PositiveFloat = 0.01  # the SVM's C
-    positive_weight: PositiveFloat = 50.0
+    loss_weight: PositiveFloat = 0.02  # the SVM's C
+    positive_weight: PositiveFloat = 40.0
     mining_passes: PositiveInt = 2
-    max_negatives: PositiveInt = 10000  # per class: so many are added in a pass, and so many kept
+    memory_gb: PositiveFloat = 2.0  # for the hard negatives of all classes
 
 
 class SlsvmSettings(Settings):
     """The soft-max latent SVM, in place of WSDDN and the stages."""
 
     loss_weight: PositiveFloat = 3.0  # lambda
-    rounds: PositiveInt = 16  # of the concave-convex procedure
-    solver_steps: PositiveInt = 12  # of L-BFGS in each
+    rounds: PositiveInt = 20  # of the concave-convex procedure
+    solver_steps: PositiveInt = 10  # of L-BFGS in each
     correlation: bool = False  # train on correlated negatives only
     parts: PartSettings | None = None
 

@@ -11,4 +11,5 @@ train:
   drawn_proposals: 128
 
 test:
+  merge_iou: 0.6  # ours; the paper has NMS alone
   sure_score: 0.5  # the SVMs' boundary

@@ -1,5 +1,6 @@
 """Part suppression: an SVM that tells the voted boxes from their parts and from negative images."""
 
+import math
 from collections.abc import Iterator
 
 import torch
@@ -38,7 +39,9 @@ def suppress_parts(
     """A new model. Each pass over the images adds the negatives that the last model gets wrong."""
     model = latent
     positives: list[list[Tensor]] = [[] for _ in latent.T]
-    pools = [HardNegatives(settings.max_negatives) for _ in latent.T]
+    # A pool holds twice its limit, in float16.
+    limit = math.ceil(settings.memory_gb * 1e9 / (2 * 2 * latent.numel()))
+    pools = [HardNegatives(limit) for _ in latent.T]
     for lap in range(settings.mining_passes):
         title = f"hard negatives, pass {lap + 1} of {settings.mining_passes}"
         for image in progress_bar(range(regions.images), title, "image"):
