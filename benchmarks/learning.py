@@ -1,6 +1,6 @@
 """Does VGG16 learn on real images? Trains `learning.yaml` and compares it with two baselines.
 
-It takes about an hour on two cores with bfloat16 units, and resumes if run again.
+It takes about 70 minutes on one core with bfloat16 units, and resumes if run again.
 """
 
 import argparse

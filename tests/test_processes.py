@@ -32,6 +32,7 @@ def noted(settings, image):
     return propose(settings, image)
 ProposalSettings.propose = noted
 
+signal.signal(signal.SIGINT, signal.default_int_handler)
 update = Trainer.update
 def interrupted(trainer, batch, step):
     if (trainer.config.output_dir.name, step, os.environ["RANK"]) == ("two", 2, "1"):
