@@ -1,5 +1,6 @@
 """Pseudo-boxes for a run's training images, limited to each image's tags."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from wsod.data.partition import held_out_ids, training_data
 from wsod.engine.detector import Detector, Prediction
 from wsod.engine.testing import detect
 from wsod.errors import UserError
+from wsod.evaluation import Detections
 from wsod.files import new_folder
 
 _LEAST_SCORE = 1e-30
@@ -27,12 +29,19 @@ def export(detector: Detector, layout: str, out: Path) -> Labelled:
         raise UserError(
             f"no image of {data.root} has one of the tags {', '.join(detector.classes)}"
         )
-    found = detect(detector, paths, partial(boxes_of_tags, detector), "labelling", only=tags)
+    found = label_images(detector, paths, tags)
     held_out = frozenset() if split.is_listed else held_out_ids(split, data.held_out_share)
     labelled = Labelled(split, detector.classes, found, held_out)
     with new_folder(out) as scratch:
         WRITERS[layout](labelled, scratch)
     return labelled
+
+
+def label_images(
+    detector: Detector, paths: Sequence[Path], tags: Sequence[Sequence[int]]
+) -> Detections:
+    """The boxes of each image's tags, in the order of the images."""
+    return detect(detector, paths, partial(boxes_of_tags, detector), "labelling", only=tags)
 
 
 def boxes_of_tags(detector: Detector, boxes: Tensor, scores: Tensor) -> Prediction:

@@ -1,7 +1,6 @@
 """The boxes on which Fast R-CNN trains: a finished run's, for the training images' tags."""
 
 import logging
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +9,7 @@ from wsod.config import Config
 from wsod.data.dataset import GivenBoxes, TaggedSet
 from wsod.engine import ranks
 from wsod.engine.detector import Detector
-from wsod.engine.exporting import boxes_of_tags
-from wsod.engine.testing import detect
+from wsod.engine.exporting import label_images
 from wsod.errors import UserError
 from wsod.files import replacing
 
@@ -47,5 +45,5 @@ def _found_by(run: Path, config: Config, data: TaggedSet) -> GivenBoxes:
         raise UserError(f"train.boxes_from: {run} has the classes {', '.join(first.classes)}")
     logger.info("the boxes come from %s at step %d", run, first.step)
     paths, tags = [image.path for image in data.images], [image.tags for image in data.images]
-    found = detect(first, paths, partial(boxes_of_tags, first), "labelling", only=tags)
+    found = label_images(first, paths, tags)
     return GivenBoxes(found.image, found.label, found.box)

@@ -147,9 +147,8 @@ def _starting_point(
     if config.train.boxes_from and not saved:
         seen |= Checkpoint.open(config.train.boxes_from).seen
     path, settings = config.output_dir / FILE_NAME, config.model_dump(mode="json")
-    return Checkpoint(
-        path, settings, data.classes, saved.step if saved else 0, digest, seen
-    ), network
+    step = saved.step if saved else 0
+    return Checkpoint(path, settings, data.classes, step, digest, seen), network
 
 
 def _check_settings(config: Config, data: TaggedSet) -> None:

@@ -39,7 +39,8 @@ class TrainingLog:
         self.waiting = []
         ids, tables = zip(*ranks.gathered((own_ids, torch.stack(rows).cpu().numpy())), strict=True)
         table = np.stack(tables, axis=1)  # [steps, processes, figures]
-        for row, rank, column in np.argwhere(~np.isfinite(table))[:1]:
+        if not np.isfinite(table).all():
+            row, rank, column = np.argwhere(~np.isfinite(table))[0]
             what = f"{self.names[column]} is {table[row, rank, column]}"
             raise diverged(what, steps[row], ids[rank][row])
         images = [len(own[0]) for own in ids]

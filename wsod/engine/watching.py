@@ -11,7 +11,7 @@ from wsod.data.batches import Showing, TrainingBatches
 from wsod.data.dataset import TaggedSet, TrueBoxes
 from wsod.data.images import image_size, read_picture
 from wsod.data.split import Split
-from wsod.data.views import resized
+from wsod.data.views import boxes_in_view, resized
 from wsod.engine.objective import Supervision, label_stages
 from wsod.engine.trainer import Trainer
 from wsod.evaluation import Detections, corloc
@@ -108,10 +108,10 @@ def _pseudo_boxes(
     labels: Supervision, head: int, size: tuple[int, int]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Boxes in an image of `size`, with their classes and scores."""
-    pseudo, (height, width) = labels.pseudo, labels.batch.sizes[head]
+    pseudo = labels.pseudo
     valid = pseudo.valid[head] & pseudo.boxes[head].isfinite().all(dim=2)
     classes = labels.batch.tags[head, :, None].expand_as(valid)
     boxes, tags, scores = (
         values[valid].cpu().numpy() for values in (pseudo.boxes[head], classes, pseudo.scores[head])
     )
-    return boxes * np.array([size[1] / width, size[0] / height] * 2), tags, scores
+    return boxes_in_view(boxes, labels.batch.sizes[head], size, flip=False), tags, scores
