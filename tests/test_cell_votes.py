@@ -10,13 +10,15 @@ import torch
 from inputs import CLASSES, random_batch, random_boxes
 
 from wsod.config_files import load_config
-from wsod.engine.objective import label_stages
+from wsod.data.views import FeatureMaps, boxes_in_view, collate, make_view
+from wsod.engine.objective import label_stages, total_loss
 from wsod.engine.scoring import combine_heads, support
 from wsod.labelling import Peaks
 from wsod.labelling.cell_assignment import assign_cells
 from wsod.losses import image_log_odds, vote_loss
 from wsod.models import Network
 from wsod.ops import decode_offsets
+from wsod.ops.boxes import paired_iou
 from wsod.structures import CellVotes
 
 ROWS, COLUMNS, STRIDE = 6, 8, 10
@@ -62,6 +64,43 @@ def test_the_loss_follows_its_description(device, seed):
     assert vote_loss(votes, targets).item() == pytest.approx(float(expected), rel=1e-4)
 
 
+def test_a_mirrored_maps_votes_are_the_mirror_of_its_votes():
+    """Else a cell is taught both left and right, and learns to sit in the middle of its box."""
+    config = load_config("voc07/slv_dinov2s", ["model.backbone=vgg_tiny"])
+    torch.manual_seed(0)
+    network = Network(config, len(CLASSES)).eval()
+    network.voter.layers[-1].bias.detach()[:4] = torch.tensor([1, 0, -1, 0.5])
+    cells = np.random.default_rng(0).normal(size=(ROWS, COLUMNS, network.body.channels))
+    maps = FeatureMaps({80: cells.astype(np.float16)}, network.body.stride, (60, 80))
+    views = [make_view(maps, np.float32([[0, 0, 9, 9]]), 80, flip, config.views) for flip in (0, 1)]
+    votes = network(collate(views, [[0], [0]], CLASSES, ["a", "b"])).votes
+    plain, mirrored = (own.boxes.detach().view(ROWS, COLUMNS, 4).numpy() for own in votes)
+    size = views[0].size
+    expected = boxes_in_view(plain[:, ::-1].reshape(-1, 4), size, size, flip=True)
+    np.testing.assert_allclose(mirrored.reshape(-1, 4), expected, atol=1e-3)
+
+
+def test_caution_prefers_the_smaller_of_two_equally_wrong_boxes():
+    target = torch.tensor([0.0, 0, 10, 10])
+    boxes = torch.tensor([[0.0, 0, 5, 10], [0, 0, 20, 10]])
+    assert paired_iou(boxes, target).tolist() == [0.5, 0.5]
+    assert paired_iou(boxes, target, 2).tolist() == pytest.approx([2 / 3, 1 / 3])
+
+
+def test_the_votes_learn_given_boxes_without_caution():
+    config, batch, outputs = recipe()
+    regions = label_stages(config, batch, outputs)["seed"].pseudo
+
+    def loss(caution, given=None):
+        own = load_config("voc07/slv_dinov2s", [f"cell_votes.caution={caution}"])
+        seen = replace(batch, given=given)
+        terms = total_loss(own, seen, outputs, label_stages(own, seen, outputs), 1)[1]
+        return terms["cell_votes"].item()
+
+    same = regions.boxes * regions.valid[..., None]
+    assert loss(2) != loss(1) == loss(2, same) != loss(2, same * 0.8)
+
+
 def test_support_follows_its_description():
     votes = random_votes(0)
     boxes = votes.boxes[:10] * torch.tensor([1, 1, 1.1, 1.2])
@@ -82,7 +121,11 @@ def recipe(*overrides):
 
 
 def test_detections_teach_on_moved_boxes_with_their_support():
-    config, batch, outputs = recipe("stages.refine.heads=2")
+    config, batch, outputs = recipe(
+        "stages.slv=null",
+        "stages.refine={labeller: {method: peaks}, heads: 2, regress: true, taught_by: detections}",
+        "cell_votes.score_power=0.5",
+    )
     labels = label_stages(config, batch, outputs)["refine"]
     for head, teacher in enumerate([outputs.stages["seed"], outputs.stages["refine"]]):
         moved = decode_offsets(batch.boxes, teacher.offsets[0], (10, 5)).detach()

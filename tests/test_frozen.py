@@ -163,12 +163,27 @@ def test_a_frozen_run_resumes_to_the_same_bits(tmp_path, images):
     assert all(torch.equal(whole[name], broken[name]) for name in whole)
 
 
-def test_the_patch_classifier_stops_learning_and_the_rest_goes_on(tmp_path, images):
-    early = train(tmp_path, "run", "patches.steps=2", "train.max_steps=2")
-    late = train(tmp_path, "run", "patches.steps=2", "train.max_steps=4")
+@pytest.mark.parametrize(
+    ("settings", "learned_by"),
+    [("patches={steps: 2, ahead: false}", 2), ("patches={steps: 3, ahead: true}", 1)],
+)
+def test_the_patch_classifier_stops_learning_and_the_rest_goes_on(
+    tmp_path, images, settings, learned_by
+):
+    early = train(tmp_path, "run", settings, f"train.max_steps={learned_by}")
+    late = train(tmp_path, "run", settings, "train.max_steps=4")
     patches, heads = "network.patches.linear.weight", "network.heads.linear.weight"
     assert early[patches].any() and torch.equal(early[patches], late[patches])
     assert not torch.equal(early[heads], late[heads])
+
+
+def test_the_patch_classifier_learns_the_same_ahead_as_alongside(tmp_path, images):
+    ahead, alongside = (
+        train(tmp_path, flag, "relabel=null", "patches.steps=3", f"patches.ahead={flag}")
+        for flag in ("true", "false")
+    )
+    for name in ("network.patches.linear.weight", "network.patches.linear.bias"):
+        torch.testing.assert_close(ahead[name], alongside[name])
 
 
 def test_the_standardiser_is_fitted_to_the_training_images(tmp_path, images):

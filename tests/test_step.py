@@ -50,7 +50,8 @@ def test_every_shipped_config_steps_on_the_meta_device(name):
     batch = replace(batch, given=torch.zeros(2, 3, 5, 4))
     figures = trainer_for(load_config(name), META).update(batch, step=3)
     assert figures["loss/total"].is_meta
-    assert ("loss/slv_offset" in figures) == ("slv" in load_config(name).stages)
+    for stage, own in load_config(name).stages.items():
+        assert (f"loss/{stage}_offset" in figures) == own.regress
 
 
 def test_operations_do_not_grow_with_proposals_or_tags():
@@ -182,8 +183,7 @@ def test_schedule():
 
 
 def test_cosine_schedule():
-    trainer = trainer_for(tiny_config("slv", "train.lr_decay=cosine"), META)
-    trainer.total_steps = 3000
+    trainer = trainer_for(tiny_config("slv", "train.lr_decay=cosine", "train.epochs=3000"), META)
     rates = [trainer.learning_rate(step) for step in (0, 1000, 1500, 3000)]
     assert rates == pytest.approx([5e-4 * x for x in (1 / 3, 0.75, 0.5, 0)])
 

@@ -90,6 +90,7 @@ class GridHeadSettings(Settings):
     box_channels: PositiveInt = 96
     width: PositiveInt = 256
     dropout: Dropout = 0.2  # of the backbone's channels
+    shrink_to: Annotated[float, Field(gt=0, le=1)] = 1.0  # the least scale of a training map
     drop_block: DropBlockSettings | None = None
 
     @field_validator("lines")
@@ -142,13 +143,14 @@ class PatchSettings(Settings):
 
     top_share: Annotated[float, Field(gt=0, le=1)] = 0.02  # of the cells, which score for the image
     steps: PositiveInt = 1500  # then it is fixed: trained for longer, it narrows to faces
+    ahead: bool = False  # on a frozen backbone, take those steps alone, before the schedule
     lr: PositiveFloat = 2e-3  # falls linearly to zero over those steps
     border_weight: NonNegativeFloat = 1.0  # of the belief that the image's rim is background
     score_power: NonNegativeFloat = 0.5  # detections are multiplied by the image's score to this
 
-    def progress(self, step: int, total_steps: int) -> float:
-        """From 0 to 1 over its steps, which leave the other heads the end of a short run."""
-        return min(step / min(self.steps, 0.6 * total_steps), 1)
+    def steps_of(self, total_steps: int) -> int:
+        """Fewer in a short run, whose end is left to the other heads."""
+        return min(self.steps, math.ceil(0.6 * total_steps))
 
     def share_at(self, progress: float) -> float:
         """The top share starts wide: the best cells of an untrained classifier are arbitrary."""
@@ -160,7 +162,19 @@ class CellVoteSettings(Settings):
 
     width: PositiveInt = 256
     dropout: Dropout = 0.2
+    caution: PositiveFloat = 1.0  # above 1, prefers a box too small for its region to one too large
     score_power: NonNegativeFloat = 0.5  # detections are multiplied by their support to this
+
+
+class RelabelSettings(Settings):
+    """Training stops to label its images, and the first stage then learns from those boxes."""
+
+    at: Annotated[tuple[Annotated[float, Field(gt=0, lt=1)], ...], Field(min_length=1)] = (0.4,)
+    min_share: Fraction = 0.4  # of the score of the tag's best box
+
+    def steps(self, total_steps: int) -> list[int]:
+        """`at` is in shares of the schedule."""
+        return sorted({round(share * total_steps) for share in self.at} - {0, total_steps})
 
 
 class Ramp(Settings):
@@ -255,6 +269,7 @@ class TrainSettings(Settings):
     flip: bool = True
     max_proposals: PositiveInt = 4096
     drawn_proposals: PositiveInt | None = None  # so many of those, at random; null: all
+    jittered_proposals: NonNegativeInt = 0  # added near an image's given or relabelled boxes
     optimiser: Literal["sgd", "adamw"] = "sgd"
     lr: PositiveFloat = 5e-4  # on the mean loss of an update's images
     momentum: Annotated[float, Field(gt=0, lt=1)] = 0.9
@@ -299,6 +314,7 @@ class Config(Settings):
     patches: PatchSettings | None = None
     cell_votes: CellVoteSettings | None = None
     stages: dict[str, Stage] = Field(default={})  # after WSDDN, in order; null drops one
+    relabel: RelabelSettings | None = None
     slsvm: SlsvmSettings | None = None
     train: TrainSettings = TrainSettings()
     test: TestSettings = TestSettings()
@@ -308,6 +324,10 @@ class Config(Settings):
         """The name of the first stage that patch maps label."""
         names = [name for name, own in self.stages.items() if isinstance(own.labeller, PatchMaps)]
         return names[0] if names else None
+
+    @property
+    def patches_ahead(self) -> bool:
+        return bool(self.patches and self.patches.ahead and self.model.frozen)
 
     @field_validator("stages", mode="before")
     @classmethod
@@ -348,6 +368,12 @@ class Config(Settings):
             raise ValueError("the given labeller needs a finished run: set train.boxes_from=RUN")
         if self.train.boxes_from and not wanted:
             raise ValueError("train.boxes_from needs a stage whose labeller is {method: given}")
+        return self
+
+    @model_validator(mode="after")
+    def _relabelling_has_a_pupil(self) -> Self:
+        if self.relabel and not self.stages:
+            raise ValueError("relabel teaches the first stage, and there is none: set relabel=null")
         return self
 
     @model_validator(mode="after")

@@ -59,10 +59,10 @@ def patch_loss(patches: Patches, present: Tensor, top_share: float, border_weigh
     return tag_loss - border_weight * (_log_not(rim).mean(dim=0) * present).sum()
 
 
-def vote_loss(votes: CellVotes, targets: CellTargets) -> Tensor:
+def vote_loss(votes: CellVotes, targets: CellTargets, caution: float = 1) -> Tensor:
     """One image's: cross-entropy for every cell, and one minus the IoU for those on objects."""
     wrong_class = -votes.log_probs.gather(1, targets.labels[:, None])[:, 0]
-    wrong_box = (1 - paired_iou(votes.boxes, targets.boxes)) * targets.foreground
+    wrong_box = (1 - paired_iou(votes.boxes, targets.boxes, caution)) * targets.foreground
     return (targets.weights * (wrong_class + BOX_VOTE_WEIGHT * wrong_box)).sum()
 
 

@@ -47,7 +47,8 @@ class Batch:
     classes: tuple[str, ...]
     ids: list[str]
     patches: list[Patches] = field(default_factory=list)  # added for the labellers: B or none
-    given: Tensor | None = None  # [B, K, M, 4], another run's boxes for each tag; padded with zeros
+    given: Tensor | None = None  # [B, K, M, 4], a detector's boxes for each tag; padded with zeros
+    mirrored_maps: list[bool] = field(default_factory=list)  # which are mirrored cells: B or none
 
     @classmethod
     def of(
@@ -86,7 +87,7 @@ class Batch:
         """Some of the images."""
         lists: dict[str, Any] = {
             name: getattr(self, name)[images]
-            for name in ("images", "sizes", "counts", "ids", "patches")
+            for name in ("images", "sizes", "counts", "ids", "patches", "mirrored_maps")
         }
         part, most = self._with_stacked(lambda tensor: tensor[images]), max(lists["counts"])
         boxes, valid = (padded[:, :most].contiguous() for padded in (part.boxes, part.valid))

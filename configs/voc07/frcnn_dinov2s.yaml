@@ -3,17 +3,19 @@ base: voc07/slv_dinov2s
 
 output_dir: run_frcnn
 
+relabel: null
+
 stages:
   seed:  # it stays to teach the cell votes, and has no other part in the detections
     regress: false
     score_weight: 0
-  refine: null
   slv: null
   detect:
     labeller: {method: given}
     regress: true
     ignore_iou: 0
-    usual_foreground: 20
+    usual_foreground: 10
 
 train:
   boxes_from: run
+  epochs: 1

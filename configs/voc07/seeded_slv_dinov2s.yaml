@@ -2,6 +2,9 @@
 # A short run, on which docs/results.md tests the paper's claims.
 base: voc07/wsddn_dinov2s
 
+model:
+  roi_head: {method: grid, dropout: 0.3}
+
 wsddn_weight: 0
 patches: {steps: 600}
 
@@ -22,7 +25,3 @@ stages:
       class_thresholds: {person: 0.2}
     regress: true
     ramp: {start: 0.0, end: 0.5}
-
-train:
-  epochs: 1
-  lr: 3.0e-3

@@ -2,9 +2,6 @@
 # The settings were chosen by training on VOC 2007 train and scoring on val.
 base: voc07/wsddn_dinov2s
 
-model:
-  roi_head: {method: contrast}
-
 slsvm: {}
 
 train:

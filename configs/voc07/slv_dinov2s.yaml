@@ -1,40 +1,36 @@
-# SLV on a frozen DINOv2's cached features, for a CPU. Patch maps give the first pseudo-boxes.
+# SLV on a frozen DINOv2's cached features, for a CPU. Patch maps give the first pseudo-boxes, and
+# the detector's own boxes then replace them.
 # The settings were chosen by training on VOC 2007 train and scoring on val; none is per class.
 base: voc07/wsddn_dinov2s
 
+model:
+  roi_head: {method: grid, dropout: 0.3, shrink_to: 0.5}
+
 wsddn_weight: 0
-patches: {}
-cell_votes: {dropout: 0.3}
+patches: {ahead: true}
+cell_votes: {dropout: 0.3, caution: 1.6, score_power: 0.7}
+relabel: {}
 
 stages:
   seed:
     labeller: {method: patch_maps}
     regress: true
     ignore_iou: 0
-    usual_foreground: 20
-    ramp: {start: 0.02, end: 0.04}
-    score_weight: 3
-  refine:
-    labeller: {method: peaks}
+    usual_foreground: 10
+  slv:  # it only classifies: its offsets would be worse than the first head's
+    labeller: {method: voting, min_score: 0.01, threshold: 0.4}
     taught_by: detections
-    regress: true
     ignore_iou: 0
-    usual_foreground: 20
-    ramp: {start: 0.15, end: 0.2}
-  slv:
-    labeller: {method: voting, min_score: 0.05, threshold: 0.4}
-    taught_by: detections
-    regress: true
-    ignore_iou: 0
-    usual_foreground: 20
-    ramp: {start: 0.2, end: 0.3}
+    usual_foreground: 10
+    ramp: {start: 0.4, end: 0.5}
 
 train:
   epochs: 1.5
-  lr: 3.0e-3
+  drawn_proposals: 256
+  jittered_proposals: 32
 
 test:
-  nms_iou: 0.4
+  nms_iou: 0.45
   merge_iou: 0.6
-  part_discount: 0.5
-  sure_score: 0.15  # the best F1 on val
+  part_discount: 0.7
+  sure_score: 0.1  # the best F1 on val

@@ -11,15 +11,15 @@ views:
 model:
   backbone: vit_small_patch14_dinov2.lvd142m
   frozen_blocks: all
-  roi_head: {method: grid, dropout: 0.3}
+  roi_head: {method: contrast}  # on the grid head, WSDDN settles on tiny parts
 
 train:
-  epochs: 2
+  epochs: 1
   images_per_update: 4
   scales: [448]
   drawn_proposals: 512
   optimiser: adamw
-  lr: 1.0e-3
+  lr: 3.0e-3
   weight_decay: 0.05
   warmup_steps: 100
   lr_decay: cosine

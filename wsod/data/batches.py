@@ -21,7 +21,7 @@ from wsod.config import Config
 from wsod.data.dataset import GivenBoxes, TaggedSet
 from wsod.data.images import Picture
 from wsod.data.sources import ImageSource
-from wsod.data.views import FeatureMaps, View, boxes_in_view, collate, make_view
+from wsod.data.views import FeatureMaps, View, boxes_in_view, collate, jittered, make_view
 from wsod.machine import usable_cores
 from wsod.structures import Batch
 
@@ -76,15 +76,17 @@ class TrainingBatches(Dataset[Batch]):
     def _view(self, showing: Showing) -> View:
         (index, scale, flip, seed), train = showing, self.config.train
         image, proposals = self.source.image(index), self.source.proposals(index)
-        proposals = proposals[: train.max_proposals]
+        proposals, random = proposals[: train.max_proposals], np.random.default_rng(seed)
         if train.drawn_proposals and seed:
-            order = np.random.default_rng(seed).permutation(len(proposals))
-            proposals = proposals[order[: train.drawn_proposals]]
+            proposals = proposals[random.permutation(len(proposals))[: train.drawn_proposals]]
         if self.given is None:
             return make_view(image, proposals, scale, flip, self.config.views)
         # As in Fast R-CNN, the given boxes are proposals too, so that each has some foreground.
         given = self.given.of(index, self.data.images[index].tags)
-        view = make_view(image, np.vstack([*given, proposals]), scale, flip, self.config.views)
+        if given:
+            near = jittered(np.vstack(given), train.jittered_proposals, image.shape, random)
+            proposals = np.vstack([*given, near, proposals])
+        view = make_view(image, proposals, scale, flip, self.config.views)
         moved = [boxes_in_view(boxes, image.shape, view.size, flip) for boxes in given]
         return replace(view, given=moved)
 

@@ -12,6 +12,8 @@ from wsod.config import ViewSettings
 from wsod.data.images import Picture
 from wsod.structures import Batch
 
+JITTER = (0.13, 0.26)  # deviations of a box's shift, as a share of its side, and of its log size
+
 
 @dataclass(frozen=True)
 class FeatureMaps:
@@ -29,6 +31,7 @@ class View:
     boxes: np.ndarray  # [R, 4], the proposals left after merging, in their first order
     merged_into: np.ndarray  # for each of the image's proposals, its row in `boxes`
     given: Sequence[np.ndarray] | None = None  # for each tag in rising order, its boxes [M, 4]
+    mirrored_map: bool = False
 
 
 def make_view(
@@ -49,7 +52,8 @@ def make_view(
         seen = cv2.flip(seen, 1) if flip else seen
     boxes = boxes_in_view(proposals, image.shape, (height, width), flip)
     kept, merged_into = _merge(boxes, settings.merge_cell)
-    return View(seen, (height, width), boxes[kept], merged_into)
+    mirrored_map = flip and isinstance(image, FeatureMaps)
+    return View(seen, (height, width), boxes[kept], merged_into, mirrored_map=mirrored_map)
 
 
 def boxes_in_view(
@@ -60,6 +64,17 @@ def boxes_in_view(
     if flip:
         moved[:, [0, 2]] = size[1] - moved[:, [2, 0]]
     return moved
+
+
+def jittered(
+    boxes: np.ndarray, count: int, shape: Sequence[int], random: np.random.Generator
+) -> np.ndarray:
+    """Up to `count` boxes, each near one of `boxes`, within an image of `shape`."""
+    near, far = np.hsplit(random.choice(boxes, count if len(boxes) else 0), 2)
+    shifts, growths = (random.normal(0, deviation, near.shape) for deviation in JITTER)
+    centres, halves = near + (far - near) * (0.5 + shifts), (far - near) * np.exp(growths) / 2
+    cut = np.hstack([centres - halves, centres + halves]).clip(0, [shape[1], shape[0]] * 2)
+    return cut[(cut[:, 2:] - cut[:, :2] >= 1).all(axis=1)].astype(np.float32)
 
 
 def resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -114,6 +129,7 @@ def collate(
         classes=classes,
         ids=list(ids),
         given=None if views[0].given is None else _padded_given(views, padded_tags.shape[1]),
+        mirrored_maps=[view.mirrored_map for view in views],
     )
 
 

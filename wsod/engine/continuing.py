@@ -24,7 +24,7 @@ def continued_network(base: Checkpoint, config: Config, classes: tuple[str, ...]
 
 
 def _structural_changes(before: Config, now: Config) -> list[str]:
-    free = ("model.weights", "model.frozen_blocks", "*.dropout", "*.drop_block*")
+    free = ("model.weights", "model.frozen_blocks", "*.dropout", "*.drop_block*", "*.shrink_to")
     changes = [line for line in differences(before, now, free) if line.startswith("  model.")]
     for part in ("patches", "cell_votes"):
         was, is_now = (getattr(config, part) for config in (before, now))

@@ -38,18 +38,28 @@ def export(detector: Detector, layout: str, out: Path) -> Labelled:
 
 
 def label_images(
-    detector: Detector, paths: Sequence[Path], tags: Sequence[Sequence[int]]
+    detector: Detector,
+    paths: Sequence[Path],
+    tags: Sequence[Sequence[int]],
+    min_share: float | None = None,
 ) -> Detections:
     """The boxes of each image's tags, in the order of the images."""
-    return detect(detector, paths, partial(boxes_of_tags, detector), "labelling", only=tags)
+    select = partial(boxes_of_tags, detector, min_share=min_share)
+    return detect(detector, paths, select, "labelling", only=tags)
 
 
-def boxes_of_tags(detector: Detector, boxes: Tensor, scores: Tensor) -> Prediction:
-    """For each tag its best detection, however weak, and any others that are sure."""
+def boxes_of_tags(
+    detector: Detector, boxes: Tensor, scores: Tensor, min_share: float | None = None
+) -> Prediction:
+    """For each tag its best detection, however weak, and any others that are sure.
+
+    With `min_share`, sure is that share of the best's score, which suits a half-trained detector.
+    """
     scores = scores.clamp(min=_LEAST_SCORE) * (boxes[:, 2:] > boxes[:, :2]).all(1, keepdim=True)
     best = scores.amax(dim=0).clamp(min=_LEAST_SCORE)
     found, labels, shares = detector.select(boxes, scores / best)
     own_scores = shares * best.cpu().numpy()[labels]
-    kept = own_scores >= detector.config.test.sure_score
+    sure = detector.config.test.sure_score
+    kept = own_scores >= sure if min_share is None else shares >= min_share
     kept[np.unique(labels, return_index=True)[1]] = True
     return Prediction(found[kept], labels[kept], own_scores[kept])

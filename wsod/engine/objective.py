@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from wsod.config import Config, Stage
+from wsod.config import Config, PatchSettings, Stage
 from wsod.engine.scoring import support
-from wsod.labelling import assign
+from wsod.labelling import Given, assign
 from wsod.labelling.cell_assignment import assign_cells
 from wsod.losses import cluster_loss, image_loss, offset_loss, patch_loss, proposal_loss, vote_loss
 from wsod.models.layers import joined
 from wsod.ops import decode_offsets
-from wsod.structures import Batch, Outputs, PseudoBoxes, Targets
+from wsod.structures import Batch, Outputs, Patches, PseudoBoxes, Targets
 
 CLASS_LOSSES = {"proposal": proposal_loss, "cluster": cluster_loss}
 
@@ -47,6 +47,8 @@ def label_stages(config: Config, batch: Batch, outputs: Outputs) -> dict[str, Su
         offsets_before = said.offsets
 
         pseudo = stage.labeller(seen, teachers)
+        if config.relabel and batch.given is not None and not labels:  # the first stage
+            pseudo = replace(Given()(seen, teachers), masks=pseudo.masks)
         rules = stage.foreground_iou, stage.ignore_iou, stage.negative_weight
         targets = assign(heads, pseudo, *rules, stage.usual_foreground)
         labels[name] = Supervision(heads, seen.boxes, teachers, pseudo, targets)
@@ -88,19 +90,18 @@ def total_loss(
 
     `progress` is the share of the schedule that has passed, `patch_progress` that of the patches'.
     """
-    classes = torch.arange(len(batch.classes), device=batch.tags.device)
-    present = ((batch.tags[..., None] == classes) & batch.tag_valid[..., None]).any(dim=1)
-    terms = {"image": image_loss(outputs.wsddn, present).mean()}
-    summed = len(classes) if config.wsddn_reduction == "sum" else 1
+    terms = {"image": image_loss(outputs.wsddn, _present(batch)).mean()}
+    summed = len(batch.classes) if config.wsddn_reduction == "sum" else 1
     total = config.wsddn_weight * summed * terms["image"]
-    if patches := config.patches:
-        share = patches.share_at(patch_progress)
-        per_view = zip(outputs.patches, present, strict=True)
-        losses = [patch_loss(own, tags, share, patches.border_weight) for own, tags in per_view]
-        terms["patches"] = torch.stack(losses).mean()
+    if config.patches:
+        terms["patches"] = mean_patch_loss(config.patches, batch, outputs.patches, patch_progress)
         total = total + terms["patches"]
     if config.cell_votes and config.map_stage:
-        terms["cell_votes"] = _mean_vote_loss(batch, outputs, labels[config.map_stage].pseudo)
+        # Regions err on the large side, and the detector's own boxes do not.
+        regions, caution = labels[config.map_stage].pseudo, config.cell_votes.caution
+        if batch.given is not None:
+            regions, caution = replace(Given()(batch, regions.scores), masks=regions.masks), 1
+        terms["cell_votes"] = _mean_vote_loss(batch, outputs, regions, caution)
         ramp = config.stages[config.map_stage].ramp
         total = total.add(terms["cell_votes"], alpha=ramp.weight(progress))
 
@@ -123,9 +124,24 @@ def total_loss(
     return total, terms
 
 
-def _mean_vote_loss(batch: Batch, outputs: Outputs, pseudo: PseudoBoxes) -> Tensor:
+def mean_patch_loss(
+    settings: PatchSettings, batch: Batch, patches: list[Patches], progress: float
+) -> Tensor:
+    share, views = settings.share_at(progress), zip(patches, _present(batch), strict=True)
+    losses = [patch_loss(own, tags, share, settings.border_weight) for own, tags in views]
+    return torch.stack(losses).mean()
+
+
+def _present(batch: Batch) -> Tensor:
+    """The tags as bool [B, C]."""
+    classes = torch.arange(len(batch.classes), device=batch.tags.device)
+    return ((batch.tags[..., None] == classes) & batch.tag_valid[..., None]).any(dim=1)
+
+
+def _mean_vote_loss(batch: Batch, outputs: Outputs, pseudo: PseudoBoxes, caution: float) -> Tensor:
     losses = []
     for image, votes in enumerate(outputs.votes):
         own = pseudo.masks[image], pseudo.boxes[image], pseudo.valid[image], batch.tags[image]
-        losses.append(vote_loss(votes, assign_cells(*own, len(batch.classes), votes.stride)))
+        targets = assign_cells(*own, len(batch.classes), votes.stride)
+        losses.append(vote_loss(votes, targets, caution))
     return torch.stack(losses).mean()

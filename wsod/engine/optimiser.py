@@ -10,6 +10,12 @@ from wsod.config import TrainSettings
 from wsod.errors import UserError
 
 
+def warmup(train: TrainSettings, step: int) -> float:
+    if step >= train.warmup_steps:
+        return 1
+    return train.warmup_from + (1 - train.warmup_from) * step / train.warmup_steps
+
+
 def make_optimiser(network: nn.Module, train: TrainSettings, fused: bool) -> torch.optim.Optimizer:
     """Each group's rate is to be the schedule's times its `lr_factor`.
 

@@ -1,9 +1,12 @@
-"""The boxes on which Fast R-CNN trains: a finished run's, for the training images' tags."""
+"""Training on a detector's boxes for the training images' tags: another run's, or its own."""
 
+import copy
 import logging
 from pathlib import Path
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from wsod.config import Config
 from wsod.data.dataset import GivenBoxes, TaggedSet
@@ -12,6 +15,7 @@ from wsod.engine.detector import Detector
 from wsod.engine.exporting import label_images
 from wsod.errors import UserError
 from wsod.files import replacing
+from wsod.models import Network
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +37,21 @@ def given_boxes(config: Config, data: TaggedSet, resuming: bool) -> GivenBoxes |
     return given
 
 
+def own_boxes(config: Config, data: TaggedSet, network: Network) -> GivenBoxes:
+    assert config.relabel
+    detector = Detector(copy.deepcopy(network), config, data.classes)
+    return _labelled(detector, data, config.relabel.min_share)
+
+
+def boxes_as_state(boxes: GivenBoxes) -> dict[str, Tensor]:
+    """A run's own boxes go into its checkpoint, since the weights that found them are gone."""
+    return {f"boxes.{name}": torch.from_numpy(own) for name, own in boxes._asdict().items()}
+
+
+def boxes_in_state(state: dict[str, Tensor]) -> GivenBoxes:
+    return GivenBoxes(*(state[f"boxes.{name}"].numpy() for name in GivenBoxes._fields))
+
+
 def _found_by(run: Path, config: Config, data: TaggedSet) -> GivenBoxes:
     here = {
         "cache_dir": config.cache_dir or "null",
@@ -44,6 +63,10 @@ def _found_by(run: Path, config: Config, data: TaggedSet) -> GivenBoxes:
     if first.classes != data.classes:
         raise UserError(f"train.boxes_from: {run} has the classes {', '.join(first.classes)}")
     logger.info("the boxes come from %s at step %d", run, first.step)
+    return _labelled(first, data)
+
+
+def _labelled(detector: Detector, data: TaggedSet, min_share: float | None = None) -> GivenBoxes:
     paths, tags = [image.path for image in data.images], [image.tags for image in data.images]
-    found = label_images(first, paths, tags)
+    found = label_images(detector, paths, tags, min_share)
     return GivenBoxes(found.image, found.label, found.box)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from wsod.config import Config
 from wsod.engine import ranks
 from wsod.engine.device import pick_dtype
 from wsod.engine.objective import label_stages, total_loss
-from wsod.engine.optimiser import make_optimiser
+from wsod.engine.optimiser import make_optimiser, warmup
 from wsod.models import Network
 from wsod.models.vgg import VggBody
 from wsod.structures import Batch
@@ -25,6 +26,8 @@ class Trainer:
     ) -> None:
         self.config, self.device, self.steps_per_epoch = config, device, steps_per_epoch
         self.total_steps = math.ceil(config.train.epochs * steps_per_epoch)
+        stops = config.relabel.steps(self.total_steps) if config.relabel else []
+        self.rounds = [range(*ends) for ends in pairwise([0, *stops, self.total_steps])]
         self.dtype = pick_dtype(config, device)
         self.network = network.place(device).train()
         if config.train.only_stage:
@@ -97,15 +100,17 @@ class Trainer:
                 torch.cuda.manual_seed(seed)
 
     def _patch_progress(self, step: int) -> float:
-        return self.config.patches.progress(step, self.total_steps) if self.config.patches else 1
+        patches = self.config.patches
+        if patches is None or self.config.patches_ahead:
+            return 1
+        return min(step / patches.steps_of(self.total_steps), 1)
 
     def _set_rates(self, step: int) -> None:
         for group in self.optimiser.param_groups:
             rate = self.learning_rate(step)
             if self.config.patches and group["patches"]:
-                rate = (
-                    self.config.patches.lr * (1 - self._patch_progress(step)) * self._warmup(step)
-                )
+                left = 1 - self._patch_progress(step)
+                rate = self.config.patches.lr * left * warmup(self.config.train, step)
             group["lr"] = rate * group["lr_factor"]
 
     @contextmanager
@@ -124,17 +129,12 @@ class Trainer:
     def learning_rate(self, step: int) -> float:
         train = self.config.train
         if train.lr_decay == "cosine":
-            rate = train.lr * (1 + math.cos(math.pi * step / self.total_steps)) / 2
+            own = next((own for own in self.rounds if step in own), self.rounds[-1])
+            rate = train.lr * (1 + math.cos(math.pi * (step - own.start) / len(own))) / 2
         else:
             drops = sum(step >= epoch * self.steps_per_epoch for epoch in train.lr_drop_epochs)
             rate = train.lr * train.lr_drop_factor**drops
-        return rate * self._warmup(step)
-
-    def _warmup(self, step: int) -> float:
-        train = self.config.train
-        if step >= train.warmup_steps:
-            return 1
-        return train.warmup_from + (1 - train.warmup_from) * step / train.warmup_steps
+        return rate * warmup(train, step)
 
     def schedule(self, step: int) -> dict[str, float]:
         """The rate and the ramps at `step`, for the log."""

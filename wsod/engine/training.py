@@ -5,9 +5,11 @@ import logging
 import math
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from wsod import slsvm
 from wsod.config import Config, SlsvmSettings
@@ -21,7 +23,8 @@ from wsod.engine.continuing import continued_network
 from wsod.engine.device import pick_device, pick_dtype
 from wsod.engine.features import image_source
 from wsod.engine.loop import run_steps
-from wsod.engine.retraining import given_boxes
+from wsod.engine.patch_fitting import fit_patches
+from wsod.engine.retraining import boxes_as_state, boxes_in_state, given_boxes, own_boxes
 from wsod.engine.run_folder import claimed, write_config
 from wsod.engine.trainer import Trainer
 from wsod.engine.training_log import TrainingLog
@@ -99,16 +102,27 @@ def _descend(
     steps = _steps_left(config, checkpoint, trainer.total_steps)
     if not steps:
         return
-    if checkpoint.step:
-        trainer.load_state(checkpoint.trainer_state())
+    state = checkpoint.trainer_state() if checkpoint.step else {}
+    trainer.load_state(state)
+    if config.patches and config.patches_ahead and not (checkpoint.step or config.train.start_from):
+        fit_patches(trainer, batches, config.patches)
     logger.info("stages: %s", ", ".join(["wsddn", *config.stages]))
 
-    def save(done: int) -> None:
-        state = trainer.state() if done < trainer.total_steps else {}
-        replace(checkpoint, step=done).save(network, state)
+    def save(boxes: dict[str, Tensor], done: int) -> None:
+        unfinished = done < trainer.total_steps
+        replace(checkpoint, step=done).save(network, trainer.state() | boxes if unfinished else {})
 
-    own = replace(batches, share=ranks.share(config.train.images_per_update))
-    run_steps(trainer, own, steps, save, Watcher(trainer, batches, watched, steps.stop))
+    for whole in trainer.rounds:
+        left, boxes = range(max(whole.start, steps.start), min(whole.stop, steps.stop)), {}
+        if not left:
+            continue
+        if whole.start:
+            begun = left.start > whole.start
+            given = boxes_in_state(state) if begun else own_boxes(config, batches.data, network)
+            batches, boxes = replace(batches, given=given), boxes_as_state(given)
+        own = replace(batches, share=ranks.share(config.train.images_per_update))
+        watcher = Watcher(trainer, batches, watched, steps.stop)
+        run_steps(trainer, own, left, partial(save, boxes), watcher)
     logger.info("saved %s", checkpoint.path)
 
 

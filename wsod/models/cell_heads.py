@@ -37,9 +37,13 @@ class CellVoter(nn.Module):
             nn.Linear(width, 4 + classes + 1),
         )
 
-    def forward(self, cells: Tensor) -> CellVotes:
+    def forward(self, cells: Tensor, mirrored: bool = False) -> CellVotes:
+        """The cells of a `mirrored` map still describe the image the right way round."""
         said = self.layers(cells.flatten(0, 1)).float()
         reach = (said[:, :4].clamp(max=MAX_LOG_GROWTH) + 1).exp() * self.stride
+        left, up, right, down = reach.unbind(dim=1)
+        if mirrored:
+            left, right = right, left
         centres = cell_centres(cells.shape[0], cells.shape[1], self.stride, cells.device)
-        boxes = torch.cat([centres - reach[:, :2], centres + reach[:, 2:]], dim=1)
+        boxes = centres.repeat(1, 2) + torch.stack([-left, -up, right, down], dim=1)
         return CellVotes(boxes, said[:, 4:].log_softmax(dim=1), self.stride)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, repeat
 from typing import Any, Self
 
 import torch
@@ -21,7 +21,7 @@ from wsod.models.imported_body import ImportedBody
 from wsod.models.layers import Standardiser, each_image, joined
 from wsod.models.roi_heads import ContrastHead, FcHead, GridHead
 from wsod.models.vgg import LAYOUTS, VggBody
-from wsod.structures import Batch, Outputs
+from wsod.structures import Batch, Outputs, Patches
 
 AVERAGING_HEADS = (GridHead, ContrastHead)  # which want standardised maps
 
@@ -52,17 +52,26 @@ class Network(nn.Module):
         """All before the heads runs in `dtype`. They stay float32, to keep scores apart."""
         features, standard = self.describe(batch, dtype)
         with autocast(batch.boxes.device, dtype):
-            votes = list(map(self.voter, each_image(standard))) if self.voter else []
-        patches = list(map(self.patches, each_image(standard))) if self.patches else []
+            mirrored = batch.mirrored_maps or repeat(False)
+            votes = list(map(self.voter, each_image(standard), mirrored)) if self.voter else []
+        patches = self.classify_cells(standard)
         return replace(self.heads(features, batch), patches=patches, votes=votes)
+
+    def classify_cells(self, standard: list[Tensor]) -> list[Patches]:
+        return list(map(self.patches, each_image(standard))) if self.patches else []
 
     def describe(self, batch: Batch, dtype: torch.dtype) -> tuple[Tensor, list[Tensor]]:
         """The RoI head's row for each real proposal, and the standardised maps if any are used."""
+        maps, standard = self.maps_of(batch, dtype)
         with autocast(batch.boxes.device, dtype):
-            maps, standardiser = self.feature_maps(batch, dtype), self.standardiser
-            standard = [standardiser(one).to(dtype) for one in maps] if standardiser else []
             pooled = standard if isinstance(self.roi_head, AVERAGING_HEADS) else maps
             return self.roi_head(pooled, batch), standard
+
+    def maps_of(self, batch: Batch, dtype: torch.dtype) -> tuple[list[Tensor], list[Tensor]]:
+        """The backbone's maps, and the same standardised if any part wants that."""
+        with autocast(batch.boxes.device, dtype):
+            maps, standardiser = self.feature_maps(batch, dtype), self.standardiser
+            return maps, [standardiser(one).to(dtype) for one in maps] if standardiser else []
 
     def feature_maps(self, batch: Batch, dtype: torch.dtype) -> list[Tensor]:
         """Neighbours of one size, such as a view and its mirror, go through the body as a stack.

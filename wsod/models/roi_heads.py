@@ -12,6 +12,8 @@ from wsod.models.layers import ChannelDropout, DropBlock, each_image, initialise
 from wsod.ops import grid_average_pool, roi_max_pool
 from wsod.structures import Batch
 
+STRETCH = 0.15  # the most by which shrinking changes either side's log scale
+
 
 class FcHead(nn.Module):
     """Fast R-CNN's: RoI max pooling, fc6 and fc7."""
@@ -85,11 +87,14 @@ class GridHead(nn.Module):
         self.fc6 = nn.Linear(pooled + 2, settings.width)
         self.fc7 = nn.Linear(settings.width, settings.width)
         self.dropout = ChannelDropout(settings.dropout)
+        self.shrink_to = settings.shrink_to
         self.drop_block = DropBlock(settings.drop_block)
 
     def forward(self, maps: list[Tensor], batch: Batch) -> Tensor:
         rows = []
         for cells, boxes in _cells_and_boxes(maps, batch, self.stride):
+            if self.training and self.shrink_to < 1 and torch.rand(()) < 0.5:
+                cells, boxes = _shrunk(cells, boxes, self.shrink_to)
             projected = self.project(self.dropout(cells))
             for_box, for_grid = projected.split(self.parts, dim=2)
             parts = [
@@ -99,6 +104,18 @@ class GridHead(nn.Module):
             ]
             rows.append(torch.cat([part.to(projected.dtype) for part in parts], dim=1))
         return self.fc7(self.fc6(joined(rows)).relu_()).relu_()
+
+
+def _shrunk(cells: Tensor, boxes: Tensor, least: float) -> tuple[Tensor, Tensor]:
+    """The map with some rows and columns left out, and its boxes to match.
+
+    Pseudo-boxes fit large objects best, so this gives small objects with tight boxes.
+    """
+    scales = torch.empty(1).uniform_(least, 1) * torch.empty(2).uniform_(-STRETCH, STRETCH).exp()
+    size = (torch.tensor(cells.shape[:2]) * scales).clamp(min=1).int().tolist()
+    small = F.interpolate(cells.permute(2, 0, 1)[None], size, mode="nearest-exact")
+    xs, ys = boxes[:, 0::2] * size[1] / cells.shape[1], boxes[:, 1::2] * size[0] / cells.shape[0]
+    return small[0].permute(1, 2, 0), torch.stack([xs, ys], dim=2).flatten(1)
 
 
 def _cells_and_boxes(maps: list[Tensor], batch: Batch, stride: int) -> list[tuple[Tensor, Tensor]]:

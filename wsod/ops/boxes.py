@@ -31,14 +31,19 @@ def cell_centres(rows: int, columns: int, stride: int, device: torch.device) -> 
     return torch.stack(torch.meshgrid(xs, ys, indexing="xy"), dim=2).flatten(0, 1)
 
 
-def paired_iou(first: Tensor, second: Tensor) -> Tensor:
-    """[..., 4], [..., 4] -> [...]. Unlike `box_iou`, it has a gradient."""
+def paired_iou(first: Tensor, second: Tensor, excess_weight: float = 1) -> Tensor:
+    """[..., 4], [..., 4] -> [...]. Unlike `box_iou`, it has a gradient.
+
+    In the union, what only `first` covers counts `excess_weight` times, and what only `second`
+    covers counts its inverse: Tversky's index.
+    """
     near, far = first[..., :2].maximum(second[..., :2]), first[..., 2:].minimum(second[..., 2:])
     shared, one, two = (
         sides[..., 0] * sides[..., 1]
         for sides in ((far - near).clamp(min=0), _sides(first), _sides(second))
     )
-    return shared / (one + two - shared).clamp(min=1e-12)
+    union = shared + (one - shared) * excess_weight + (two - shared) / excess_weight
+    return shared / union.clamp(min=1e-12)
 
 
 def encode_offsets(boxes: Tensor, targets: Tensor, scales: tuple[float, float]) -> Tensor:
