@@ -25,7 +25,7 @@ SETTINGS = (
         "cache_dir=cache",
         "device=cpu",
     ),
-    *("model.backbone=test_vit", "model.weights=null", "train.scales=[224]"),
+    *("model.backbone=test_vit", "model.weights=null", "train.scales=[224]", "test.scales=[224]"),
     *("train.epochs=2", "train.checkpoint_every=1", "train.watch_images=0"),
     *("train.drawn_proposals=32", "model.roi_head.width=1024"),  # much of the time goes on saving
 )
