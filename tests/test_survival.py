@@ -25,7 +25,8 @@ from wsod.engine.trainer import Trainer
 FROZEN = (
     *("voc07/slv_dinov2s", "data.root=scenes", "device=cpu", "precision=float32"),
     *("model.backbone=test_vit", "model.weights=null", "proposals={max_side: 64, max_boxes: 30}"),
-    *("train.scales=[96]", "train.watch_images=0", "train.checkpoint_every=3", "train.epochs=2"),
+    *("train.scales=[96]", "test.scales=[96]", "train.watch_images=0"),
+    *("train.checkpoint_every=3", "train.epochs=2"),
 )
 
 # Children fork from a process that has imported everything, and so start in no time.
@@ -180,4 +181,4 @@ def test_weights_that_are_not_finite_are_never_saved(monkeypatch, capsys):
     monkeypatch.setattr(Trainer, "update", spoiled)
     assert train("run") == 1
     assert "heads.linear.bias is not finite at step 6, on images train" in capsys.readouterr().err
-    assert Checkpoint.open("run").step == 3
+    assert Checkpoint.open("run").step == 5  # saved before relabelling

@@ -30,7 +30,7 @@ class Supervision:
 
 @torch.no_grad()
 def label_stages(config: Config, batch: Batch, outputs: Outputs) -> dict[str, Supervision]:
-    labels = {}
+    labels: dict[str, Supervision] = {}
     batch = replace(batch, patches=outputs.patches)
     before, offsets_before = _of_tags(outputs.wsddn, batch)[None], None  # a value per head
     for name, stage in config.stages.items():
