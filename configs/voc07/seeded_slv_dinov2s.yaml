@@ -1,5 +1,5 @@
 # The paper's PCL and SLV with its settings, but first taught by patch maps in place of WSDDN.
-# A short run, on which docs/results.md tests the paper's claims.
+# A short run, on which docs/results.md compares the peers' methods.
 base: voc07/wsddn_dinov2s
 
 model:

@@ -6,7 +6,7 @@ from math import prod
 import torch
 from torch import nn
 
-from wsod.config import TrainSettings
+from wsod.config import PatchSettings, TrainSettings
 from wsod.errors import UserError
 
 
@@ -14,6 +14,10 @@ def warmup(train: TrainSettings, step: int) -> float:
     if step >= train.warmup_steps:
         return 1
     return train.warmup_from + (1 - train.warmup_from) * step / train.warmup_steps
+
+
+def patch_rate(patches: PatchSettings, train: TrainSettings, step: int, progress: float) -> float:
+    return patches.lr * (1 - progress) * warmup(train, step)
 
 
 def make_optimiser(network: nn.Module, train: TrainSettings, fused: bool) -> torch.optim.Optimizer:

@@ -3,7 +3,7 @@
 from wsod.config import PatchSettings
 from wsod.data.batches import TrainingBatches, prefetch
 from wsod.engine.objective import mean_patch_loss
-from wsod.engine.optimiser import make_optimiser, warmup
+from wsod.engine.optimiser import make_optimiser, patch_rate
 from wsod.engine.trainer import Trainer
 from wsod.progress import progress_bar
 
@@ -17,7 +17,7 @@ def fit_patches(trainer: Trainer, batches: TrainingBatches, settings: PatchSetti
     loader = prefetch(batches, steps, device, config.data.workers)
     for step, batch in enumerate(progress_bar(loader, "patch classifier", "step")):
         progress, batch = step / len(steps), batch.to(device)
-        rate = settings.lr * (1 - progress) * warmup(config.train, step)
+        rate = patch_rate(settings, config.train, step, progress)
         for group in optimiser.param_groups:
             group["lr"] = rate * group["lr_factor"]
         patches = network.classify_cells(network.maps_of(batch, trainer.dtype)[1])

@@ -14,7 +14,7 @@ from wsod.config import Config
 from wsod.engine import ranks
 from wsod.engine.device import pick_dtype
 from wsod.engine.objective import label_stages, total_loss
-from wsod.engine.optimiser import make_optimiser, warmup
+from wsod.engine.optimiser import make_optimiser, patch_rate, warmup
 from wsod.models import Network
 from wsod.models.vgg import VggBody
 from wsod.structures import Batch
@@ -109,8 +109,8 @@ class Trainer:
         for group in self.optimiser.param_groups:
             rate = self.learning_rate(step)
             if self.config.patches and group["patches"]:
-                left = 1 - self._patch_progress(step)
-                rate = self.config.patches.lr * left * warmup(self.config.train, step)
+                progress = self._patch_progress(step)
+                rate = patch_rate(self.config.patches, self.config.train, step, progress)
             group["lr"] = rate * group["lr_factor"]
 
     @contextmanager

@@ -102,9 +102,9 @@ def _descend(
     steps = _steps_left(config, checkpoint, trainer.total_steps)
     if not steps:
         return
-    state = checkpoint.trainer_state() if checkpoint.step else {}
-    trainer.load_state(state)
-    if config.patches and config.patches_ahead and not (checkpoint.step or config.train.start_from):
+    if checkpoint.step:
+        trainer.load_state(checkpoint.trainer_state())
+    elif config.patches and config.patches_ahead and not config.train.start_from:
         fit_patches(trainer, batches, config.patches)
     logger.info("stages: %s", ", ".join(["wsddn", *config.stages]))
 
@@ -117,8 +117,10 @@ def _descend(
         if not left:
             continue
         if whole.start:
-            begun = left.start > whole.start
-            given = boxes_in_state(state) if begun else own_boxes(config, batches.data, network)
+            if left.start > whole.start:  # resumed within this round
+                given = boxes_in_state(checkpoint.trainer_state())
+            else:
+                given = own_boxes(config, batches.data, network)
             batches, boxes = replace(batches, given=given), boxes_as_state(given)
         own = replace(batches, share=ranks.share(config.train.images_per_update))
         watcher = Watcher(trainer, batches, watched, steps.stop)
