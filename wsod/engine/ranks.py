@@ -22,19 +22,23 @@ PATIENCE = timedelta(hours=12)  # one process may have most of a feature pass le
 
 def join(device: torch.device) -> None:
     """Meet the other processes, once. From here on, only the first logs."""
-    atexit.unregister(dist.destroy_process_group)
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or count() > 1:
-        return
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and count() == 1:
+        if device.type == "cuda":
+            torch.cuda.set_device(device.index or 0)
+        backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+        dist.init_process_group(backend, timeout=PATIENCE)
+        if not is_first():
+            logging.getLogger("wsod").setLevel(logging.ERROR)
+    # After an error NCCL would wait for the others, and so hang. Gloo can always part.
     if device.type == "cuda":
-        torch.cuda.set_device(device.index or 0)
-    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-    dist.init_process_group(backend, timeout=PATIENCE)
-    if not is_first():
-        logging.getLogger("wsod").setLevel(logging.ERROR)
+        atexit.unregister(dist.destroy_process_group)
+    else:
+        part_at_exit()
 
 
-def finish() -> None:
-    """Part in good order at exit. After an error that would wait for the others, and so hang."""
+def part_at_exit() -> None:
+    """Or else gloo's threads can outlive the interpreter, and abort the process."""
+    atexit.unregister(dist.destroy_process_group)
     if count() > 1:
         atexit.register(dist.destroy_process_group)
 

@@ -60,7 +60,7 @@ def measure(detector: Detector) -> Metrics:
         report = config.output_dir / "report.html"
         write_report(report, metrics, test, scorer, detections, detector.step)
         logger.info("the report is %s", report)
-    ranks.finish()
+    ranks.part_at_exit()
     return metrics
 
 

@@ -67,7 +67,7 @@ def train(config: Config) -> Path:
             _fit_svms(checkpoint, Regions(network.eval(), batches, device, dtype), config.slsvm)
         else:
             _descend(checkpoint, network, batches, watched, device)
-    ranks.finish()
+    ranks.part_at_exit()
     return checkpoint.path
 
 
