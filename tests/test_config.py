@@ -2,10 +2,11 @@ import shutil
 
 import pytest
 
-from wsod.config import Config, Ramp
+from wsod.config import Config
 from wsod.config_files import SHIPPED, config_yaml, load_config
 from wsod.errors import UserError
 from wsod.labelling import TopBox
+from wsod.method_settings import Ramp
 from wsod.settings import flatten
 
 

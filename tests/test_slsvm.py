@@ -15,7 +15,6 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import wsod
 from wsod.cli import main
-from wsod.config import ContrastHeadSettings, PartSettings
 from wsod.config_files import load_config
 from wsod.data.batches import TrainingBatches
 from wsod.data.scenes import write_scenes
@@ -23,6 +22,8 @@ from wsod.data.split import Annotation, Object, Split
 from wsod.data.voc import VocSplit
 from wsod.engine.features import image_source
 from wsod.errors import UserError
+from wsod.method_settings import PartSettings
+from wsod.model_settings import ContrastHeadSettings
 from wsod.models import Network
 from wsod.models.roi_heads import ContrastHead
 from wsod.slsvm import correlation, features, latent, parts

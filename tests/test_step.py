@@ -10,10 +10,10 @@ from inputs import CLASSES, random_batch, tiny_config
 from torch.utils._python_dispatch import TorchDispatchMode
 from torchvision.ops import roi_pool
 
-from wsod.config import DropBlockSettings
 from wsod.config_files import SHIPPED, load_config
 from wsod.engine.trainer import Trainer
 from wsod.errors import UserError
+from wsod.model_settings import DropBlockSettings
 from wsod.models import Network
 from wsod.models.layers import DropBlock
 from wsod.ops import kernels

@@ -4,7 +4,8 @@ import difflib
 from collections.abc import Iterator
 from typing import Any, get_args
 
-from wsod.config import Config, Stage
+from wsod.config import Config
+from wsod.method_settings import Stage
 from wsod.settings import Settings, flatten
 
 

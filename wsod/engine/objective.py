@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from wsod.config import Config, PatchSettings, Stage
+from wsod.config import Config
 from wsod.engine.scoring import support
 from wsod.labelling import Given, assign
 from wsod.labelling.cell_assignment import assign_cells
 from wsod.losses import cluster_loss, image_loss, offset_loss, patch_loss, proposal_loss, vote_loss
+from wsod.method_settings import PatchSettings, Stage
 from wsod.models.layers import joined
 from wsod.ops import decode_offsets
 from wsod.structures import Batch, Outputs, Patches, PseudoBoxes, Targets

@@ -6,8 +6,9 @@ from math import prod
 import torch
 from torch import nn
 
-from wsod.config import PatchSettings, TrainSettings
+from wsod.config import TrainSettings
 from wsod.errors import UserError
+from wsod.method_settings import PatchSettings
 
 
 def warmup(train: TrainSettings, step: int) -> float:

@@ -1,10 +1,10 @@
 """The patch classifier's steps, taken ahead of the schedule on a frozen backbone."""
 
-from wsod.config import PatchSettings
 from wsod.data.batches import TrainingBatches, prefetch
 from wsod.engine.objective import mean_patch_loss
 from wsod.engine.optimiser import make_optimiser, patch_rate
 from wsod.engine.trainer import Trainer
+from wsod.method_settings import PatchSettings
 from wsod.progress import progress_bar
 
 

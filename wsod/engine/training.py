@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from wsod import slsvm
-from wsod.config import Config, SlsvmSettings
+from wsod.config import Config
 from wsod.data.batches import TrainingBatches
 from wsod.data.dataset import TaggedSet, unlearnable
 from wsod.data.partition import training_split
@@ -31,6 +31,7 @@ from wsod.engine.training_log import TrainingLog
 from wsod.engine.watching import Watched, Watcher
 from wsod.errors import UserError
 from wsod.labelling import Voting
+from wsod.method_settings import SlsvmSettings
 from wsod.models import Network
 from wsod.models.pretrained import load_pretrained
 from wsod.plugins import ImportedLabeller

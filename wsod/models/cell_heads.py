@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from wsod.config import CellVoteSettings
+from wsod.method_settings import CellVoteSettings
 from wsod.models.layers import ChannelDropout
 from wsod.ops.boxes import MAX_LOG_GROWTH, cell_centres
 from wsod.structures import CellVotes, Patches

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from wsod.config import Stage
+from wsod.method_settings import Stage
 from wsod.structures import Batch, Outputs, StageOutputs
 
 SVM_SCORE_UNIT = 4  # keeps high scores from rounding to one, which would lose their order

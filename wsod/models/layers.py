@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import drop_block2d
 
-from wsod.config import DropBlockSettings
+from wsod.model_settings import DropBlockSettings
 
 
 class Standardiser(nn.Module):

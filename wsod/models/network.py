@@ -8,8 +8,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from wsod.config import (
-    Config,
+from wsod.config import Config
+from wsod.model_settings import (
     ContrastHeadSettings,
     FcHeadSettings,
     GridHeadSettings,

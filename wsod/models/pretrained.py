@@ -10,8 +10,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from wsod.config import ModelSettings
 from wsod.errors import UserError
+from wsod.model_settings import ModelSettings
 from wsod.models.network import Network
 from wsod.models.roi_heads import FcHead
 

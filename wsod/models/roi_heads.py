@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from wsod.config import ContrastHeadSettings, FcHeadSettings, GridHeadSettings
+from wsod.model_settings import ContrastHeadSettings, FcHeadSettings, GridHeadSettings
 from wsod.models.layers import ChannelDropout, DropBlock, each_image, initialised, joined
 from wsod.ops import grid_average_pool, roi_max_pool
 from wsod.structures import Batch

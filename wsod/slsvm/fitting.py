@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wsod.config import SlsvmSettings
+from wsod.method_settings import SlsvmSettings
 from wsod.slsvm import latent
 from wsod.slsvm.correlation import image_labels, with_correlated_negatives
 from wsod.slsvm.features import Regions, StoredBags

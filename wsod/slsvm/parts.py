@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from wsod.config import PartSettings
+from wsod.method_settings import PartSettings
 from wsod.ops import box_iou
 from wsod.progress import progress_bar
 from wsod.slsvm.features import Regions, scores_of
