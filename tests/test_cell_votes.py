@@ -146,7 +146,16 @@ def test_scores_are_multiplied_by_the_images_score_and_the_support():
     offsets, scores = combine_heads(bare, batch, outputs).split(4, dim=2)
     image = torch.stack([image_log_odds(own, 0.03).sigmoid() for own in outputs.patches])
     shares = support(decode_offsets(batch.boxes, offsets, (10, 5)), outputs.votes)
-    expected = scores * image[:, None] * shares**2
+    expected = scores * image[:, None] * shares.clamp(min=1e-6) ** 2
     assert expected.any()
     found = combine_heads(config, batch, outputs)[..., 4:]
     torch.testing.assert_close(found, expected, atol=1e-12, rtol=1e-4)
+
+
+def test_where_no_cell_sees_an_object_the_heads_still_rank_the_boxes():
+    config, batch, outputs = recipe()
+    sure = torch.tensor([0, 0, 0, 0, 9.0]).log_softmax(dim=0)
+    votes = [replace(own, log_probs=sure.expand_as(own.log_probs)) for own in outputs.votes]
+    found = combine_heads(config, batch, replace(outputs, votes=votes))[..., 4:]
+    bare = combine_heads(config.model_copy(update={"cell_votes": None}), batch, outputs)[..., 4:]
+    assert found.any() and torch.equal(found.argmax(dim=1), bare.argmax(dim=1))

@@ -24,6 +24,7 @@ VIT, RESNET = "test_vit", "test_resnet"  # timm's smallest
 SMALL = (
     *(f"model.backbone={VIT}", "model.weights=null", "proposals={max_side: 64, max_boxes: 30}"),
     *("train.scales=[96]", "test.scales=[96]", "train.max_steps=3", "device=cpu"),
+    *("train.images_per_update=4", "patches.images_per_step=4"),
 )
 
 

@@ -54,6 +54,7 @@ FROZEN = (
     *("voc07/slv_dinov2s", "data.root=scenes", "device=cpu", "precision=float32"),
     *("model.backbone=test_vit", "model.weights=null", "proposals={max_side: 64, max_boxes: 100}"),
     *("train.scales=[96]", "test.scales=[96]", "train.images_per_pass=1", "train.optimiser=sgd"),
+    *("train.images_per_update=4", "patches.images_per_step=4"),
 )
 TIMM = (*FROZEN, "model.frozen_blocks=0", "train.max_steps=2")
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import wsod
 from wsod.cli import main
@@ -11,7 +12,7 @@ from wsod.config_files import load_config
 from wsod.data.partition import training_split
 from wsod.data.scenes import write_scenes
 from wsod.data.views import jittered
-from wsod.engine import trainer
+from wsod.engine import ahead, trainer
 from wsod.engine.exporting import label_images
 from wsod.engine.retraining import boxes_in_state
 from wsod.errors import UserError
@@ -24,6 +25,7 @@ SMALL = (
     *("data.root=scenes", "device=cpu", "precision=float32", "train.watch_images=0"),
     *("model.backbone=test_vit", "model.weights=null", "proposals={max_side: 64, max_boxes: 30}"),
     *("train.scales=[96]", "test.scales=[96]", "train.epochs=2.5", "relabel.at=[0.4, 0.7]"),
+    *("train.images_per_update=4", "patches.images_per_step=6"),
 )
 
 
@@ -51,7 +53,8 @@ def test_a_run_resumes_to_the_same_bits_in_and_between_its_rounds(scenes, stops)
 
 def test_the_first_stage_learns_the_boxes_that_the_last_round_ended_with(scenes, monkeypatch):
     train("run", "train.max_steps=4")
-    detector = wsod.Detector.load("run", ["precision=float32", "device=cpu"])
+    strict = ["test.nms_iou=0.35", "test.part_discount=1"]
+    detector = wsod.Detector.load("run", ["precision=float32", "device=cpu", *strict])
     data = training_split(detector.config.data).tagged(None)
     paths, tags = zip(*((image.path, image.tags) for image in data.images), strict=True)
     expected = label_images(detector, paths, tags, min_share=0.4)
@@ -67,6 +70,31 @@ def test_the_first_stage_learns_the_boxes_that_the_last_round_ended_with(scenes,
     for labels in seen:
         assert torch.equal(labels["seed"].pseudo.boxes, labels["seed"].batch.given)
         assert not torch.equal(labels["slv"].pseudo.boxes, labels["slv"].batch.given)
+
+
+def test_the_first_round_learns_the_regions_as_they_were_split(scenes, monkeypatch):
+    seen, real = [], trainer.label_stages
+    monkeypatch.setattr(trainer, "label_stages", lambda *a: seen.append(real(*a)) or seen[-1])
+    plain = ["train.max_steps=1", "train.flip=false", "relabel=null"]
+    monkeypatch.setattr(ahead, "split_regions", lambda boxes, *_: boxes / 2)
+    train("halved", *plain)
+    train("online", *plain, "cell_votes.splitting=null")
+    halved, online = (labels["seed"].pseudo for labels in seen)
+    assert online.valid.any()
+    torch.testing.assert_close(halved.boxes[halved.valid] * 2, online.boxes[online.valid])
+
+
+def test_the_votes_learn_the_regions_ahead_of_the_first_step(scenes):
+    def first_loss(run, steps):
+        train(run, "train.max_steps=1", "train.epochs=40", f"cell_votes.splitting.steps={steps}")
+        return EventAccumulator(f"{run}/tensorboard").Reload().Scalars("loss/cell_votes")[0].value
+
+    assert first_loss("taught", 60) < 0.6 * first_loss("untaught", 1)
+
+
+def test_another_runs_boxes_are_not_split():
+    assert load_config("voc07/slv_dinov2s").splitting
+    assert load_config("voc07/frcnn_dinov2s").splitting is None
 
 
 def test_each_round_has_its_own_cosine():

@@ -105,6 +105,8 @@ def test_own_parts_train_and_load_only_when_trusted(capsys, frozen_blocks):
     del sys.modules["my_parts"]
     assert main(["test", "run"]) == 1
     assert "--trust my_parts.Body --trust my_parts:Head" in capsys.readouterr().err
+    second = ["train.boxes_from=run", "stages.slv.labeller={method: given}"]
+    assert train("second", *second) == 1 and "model names it too" in capsys.readouterr().err
     assert "my_parts" not in sys.modules
     assert main(["test", "run", "--trust", "my_parts.Body", "--trust", "my_parts:Head"]) == 0
 

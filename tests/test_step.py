@@ -172,7 +172,7 @@ def test_schedule():
     names = {value: name for name, value in trainer.network.named_parameters()}
     used = {
         names[parameter]: (group["lr"], group["lr"] * group["weight_decay"])
-        for group in trainer.optimiser.param_groups
+        for group in trainer.optimisers[0].param_groups
         for parameter in group["params"]
     }
     assert len(used) == 2 * (9 + 2 + 1)  # conv3 to conv5, fc6 and fc7, the heads

@@ -26,7 +26,8 @@ FROZEN = (
     *("voc07/slv_dinov2s", "data.root=scenes", "device=cpu", "precision=float32"),
     *("model.backbone=test_vit", "model.weights=null", "proposals={max_side: 64, max_boxes: 30}"),
     *("train.scales=[96]", "test.scales=[96]", "train.watch_images=0"),
-    *("train.checkpoint_every=3", "train.epochs=2"),
+    *("train.checkpoint_every=3", "train.epochs=2", "train.images_per_update=4"),
+    "patches.images_per_step=4",
 )
 
 # Children fork from a process that has imported everything, and so start in no time.

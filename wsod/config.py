@@ -19,6 +19,7 @@ from wsod.method_settings import (
     PatchSettings,
     RelabelSettings,
     SlsvmSettings,
+    SplittingSettings,
     Stage,
 )
 from wsod.model_settings import FcHeadSettings, ModelSettings
@@ -67,8 +68,8 @@ class TrainSettings(Settings):
     flip: bool = True
     max_proposals: PositiveInt = 4096
     drawn_proposals: PositiveInt | None = None  # so many of those, at random; null: all
-    jittered_proposals: NonNegativeInt = 0  # added near an image's given or relabelled boxes
-    optimiser: Literal["sgd", "adamw"] = "sgd"
+    jittered_proposals: NonNegativeInt = 0  # added near an image's given, split or own boxes
+    optimiser: Literal["sgd", "adamw", "muon"] = "sgd"  # muon: for the grid head, and else adamw
     lr: PositiveFloat = 5e-4  # on the mean loss of an update's images
     momentum: Annotated[float, Field(gt=0, lt=1)] = 0.9
     weight_decay: NonNegativeFloat = 5e-4  # biases have none
@@ -124,8 +125,20 @@ class Config(Settings):
         return names[0] if names else None
 
     @property
+    def map_labeller(self) -> PatchMaps:
+        labellers = (stage.labeller for stage in self.stages.values())
+        return next(own for own in labellers if isinstance(own, PatchMaps))
+
+    @property
     def patches_ahead(self) -> bool:
         return bool(self.patches and self.patches.ahead and self.model.frozen)
+
+    @property
+    def splitting(self) -> SplittingSettings | None:
+        """Only if finished maps teach the first stage, and no other run gives the boxes."""
+        first = self.map_stage in list(self.stages)[:1]
+        applies = first and self.patches_ahead and not self.train.boxes_from
+        return self.cell_votes.splitting if self.cell_votes and applies else None
 
     @field_validator("stages", mode="before")
     @classmethod

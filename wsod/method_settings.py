@@ -16,24 +16,43 @@ from wsod.labelling import ClusterCentres, Given, Mist, PatchMaps, Peaks, TopBox
 from wsod.plugins import IMPORTED, ImportedLabeller, by_method
 from wsod.settings import Dropout, Fraction, Settings
 
+STEPS_AHEAD_PER_VIEW = 0.15  # at most
 
-class PatchSettings(Settings):
+
+class _OwnSteps(Settings):
+    steps: PositiveInt
+
+    def steps_ahead(self, total_views: int) -> int:
+        """Fewer if the schedule itself shows few images."""
+        return min(self.steps, math.ceil(STEPS_AHEAD_PER_VIEW * total_views))
+
+
+class PatchSettings(_OwnSteps):
     """A classifier of the feature map's cells, trained from the tags."""
 
     top_share: Annotated[float, Field(gt=0, le=1)] = 0.02  # of the cells, which score for the image
     steps: PositiveInt = 1500  # then it is fixed: trained for longer, it narrows to faces
     ahead: bool = False  # on a frozen backbone, take those steps alone, before the schedule
+    images_per_step: PositiveInt | None = None  # of those taken ahead; null: as in an update
     lr: PositiveFloat = 2e-3  # falls linearly to zero over those steps
     border_weight: NonNegativeFloat = 1.0  # of the belief that the image's rim is background
     score_power: NonNegativeFloat = 0.5  # detections are multiplied by the image's score to this
 
     def steps_of(self, total_steps: int) -> int:
-        """Fewer in a short run, whose end is left to the other heads."""
+        """Within the schedule: fewer in a short run, whose end is left to the other heads."""
         return min(self.steps, math.ceil(0.6 * total_steps))
 
     def share_at(self, progress: float) -> float:
         """The top share starts wide: the best cells of an untrained classifier are arbitrary."""
         return self.top_share ** min(0.3 + 9 * progress, 1)
+
+
+class SplittingSettings(_OwnSteps):
+    """After `patches.ahead`, the cell votes learn alone, and then split the maps' regions."""
+
+    steps: PositiveInt = 1000
+    lr: PositiveFloat = 3e-3  # falls to zero over those steps
+    margin: Fraction = 0.13  # by which a cut must raise the IoU of the votes with their rectangles
 
 
 class CellVoteSettings(Settings):
@@ -43,6 +62,7 @@ class CellVoteSettings(Settings):
     dropout: Dropout = 0.2
     caution: PositiveFloat = 1.0  # above 1, prefers a box too small for its region to one too large
     score_power: NonNegativeFloat = 0.5  # detections are multiplied by their support to this
+    splitting: SplittingSettings | None = None
 
 
 class RelabelSettings(Settings):
@@ -50,6 +70,8 @@ class RelabelSettings(Settings):
 
     at: Annotated[tuple[Annotated[float, Field(gt=0, lt=1)], ...], Field(min_length=1)] = (0.4,)
     min_share: Fraction = 0.4  # of the score of the tag's best box
+    nms_iou: Fraction | None = None  # null: the test's
+    part_discount: Fraction | None = None  # likewise
 
     def steps(self, total_steps: int) -> list[int]:
         """`at` is in shares of the schedule."""

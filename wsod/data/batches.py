@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from statistics import median_high
 from typing import Any, NamedTuple
 
 import cv2
@@ -44,6 +45,7 @@ class TrainingBatches(Dataset[Batch]):
     config: Config
     given: GivenBoxes | None = None
     share: range | None = None  # of each update's images, those for this process; None: all
+    images_per_step: int | None = None  # None: those of an update
 
     @property
     def epoch_size(self) -> int:
@@ -58,9 +60,9 @@ class TrainingBatches(Dataset[Batch]):
 
     def __getitem__(self, step: int) -> Batch:
         train, seed = self.config.train, self.config.seed
-        showings = []
-        for offset in self.share or range(train.images_per_update):
-            epoch, place = divmod(step * train.images_per_update + offset, self.epoch_size)
+        showings, size = [], self.images_per_step or train.images_per_update
+        for offset in self.share or range(size):
+            epoch, place = divmod(step * size + offset, self.epoch_size)
             order, scales = _epoch_plan(seed, epoch, self.epoch_size, train.scales)
             flip, image = divmod(int(order[place]), len(self.data.images))
             showings.append(
@@ -89,6 +91,16 @@ class TrainingBatches(Dataset[Batch]):
         view = make_view(image, proposals, scale, flip, self.config.views)
         moved = [boxes_in_view(boxes, image.shape, view.size, flip) for boxes in given]
         return replace(view, given=moved)
+
+
+class PlainViews(Dataset[Batch]):
+    """Each training image alone: unflipped, at the middle scale, and with all its proposals."""
+
+    def __init__(self, batches: TrainingBatches) -> None:
+        self.batches, self.scale = batches, median_high(batches.config.train.scales)
+
+    def __getitem__(self, image: int) -> Batch:
+        return self.batches.batch_of([Showing(image, self.scale)])
 
 
 @lru_cache(maxsize=2)
@@ -131,7 +143,7 @@ class ViewsOfImages(Dataset[ImageViews]):
 
 
 def prefetch(
-    items: Dataset[Any], indices: range, device: torch.device, workers: int | None
+    items: Dataset[Any], indices: Sequence[int], device: torch.device, workers: int | None
 ) -> Iterable[Any]:
     """The items at `indices`, in order; for a GPU, made by other processes and in pinned memory."""
     on_gpu = device.type == "cuda"

@@ -48,7 +48,8 @@ def label_stages(config: Config, batch: Batch, outputs: Outputs) -> dict[str, Su
         offsets_before = said.offsets
 
         pseudo = stage.labeller(seen, teachers)
-        if config.relabel and batch.given is not None and not labels:  # the first stage
+        has_own_boxes = batch.given is not None and (config.relabel or config.splitting)
+        if has_own_boxes and not labels:  # the first stage
             pseudo = replace(Given()(seen, teachers), masks=pseudo.masks)
         rules = stage.foreground_iou, stage.ignore_iou, stage.negative_weight
         targets = assign(heads, pseudo, *rules, stage.usual_foreground)
@@ -98,7 +99,7 @@ def total_loss(
         terms["patches"] = mean_patch_loss(config.patches, batch, outputs.patches, patch_progress)
         total = total + terms["patches"]
     if config.cell_votes and config.map_stage:
-        # Regions err on the large side, and the detector's own boxes do not.
+        # Regions err on the large side. Once split, or replaced by a detector's boxes, they do not.
         regions, caution = labels[config.map_stage].pseudo, config.cell_votes.caution
         if batch.given is not None:
             regions, caution = replace(Given()(batch, regions.scores), masks=regions.masks), 1

@@ -9,8 +9,10 @@ import torch
 from torch import Tensor
 
 from wsod.config import Config
+from wsod.config_files import make_config
 from wsod.data.dataset import GivenBoxes, TaggedSet
 from wsod.engine import ranks
+from wsod.engine.checkpoint import Checkpoint
 from wsod.engine.detector import Detector
 from wsod.engine.exporting import label_images
 from wsod.errors import UserError
@@ -39,7 +41,9 @@ def given_boxes(config: Config, data: TaggedSet, resuming: bool) -> GivenBoxes |
 
 def own_boxes(config: Config, data: TaggedSet, network: Network) -> GivenBoxes:
     assert config.relabel
-    detector = Detector(copy.deepcopy(network), config, data.classes)
+    own = config.relabel.model_dump(include={"nms_iou", "part_discount"}, exclude_none=True)
+    strict = config.model_copy(update={"test": config.test.model_copy(update=own)})
+    detector = Detector(copy.deepcopy(network), strict, data.classes)
     return _labelled(detector, data, config.relabel.min_share)
 
 
@@ -59,6 +63,12 @@ def _found_by(run: Path, config: Config, data: TaggedSet) -> GivenBoxes:
         "precision": config.precision,
     }
     overrides = [f"{key}={value}" for key, value in here.items()]
+    needed = make_config(Checkpoint.open(run).config).model.import_paths
+    if foreign := [path for path in needed if path not in config.model.import_paths]:
+        raise UserError(
+            f"train.boxes_from: {run} needs {', '.join(foreign)}, from outside wsod. "
+            "That is imported only if this config's model names it too"
+        )
     first = Detector.load(run, overrides, trust=config.model.import_paths)
     if first.classes != data.classes:
         raise UserError(f"train.boxes_from: {run} has the classes {', '.join(first.classes)}")

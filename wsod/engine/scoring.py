@@ -9,6 +9,8 @@ from wsod.ops import box_iou, decode_offsets
 from wsod.structures import Batch, CellVotes, Outputs
 
 AGREEING_IOU = 0.3  # a cell's vote counts for a box from this overlap, and fully at 1
+SURE_BACKGROUND = 0.97
+LEAST_SUPPORT = 1e-6  # where no cell votes, the heads still rank the boxes
 
 
 def combine_heads(config: Config, batch: Batch, outputs: Outputs) -> Tensor:
@@ -29,7 +31,8 @@ def combine_heads(config: Config, batch: Batch, outputs: Outputs) -> Tensor:
         scores = scores * odds.sigmoid()[:, None] ** patches.score_power
     if config.cell_votes:
         moved = decode_offsets(batch.boxes, offsets, config.model.offset_scales)
-        scores = scores * support(moved, outputs.votes) ** config.cell_votes.score_power
+        shares = support(moved, [_on_objects(votes) for votes in outputs.votes])
+        scores = scores * shares.clamp(min=LEAST_SUPPORT) ** config.cell_votes.score_power
     return torch.cat([offsets, scores], dim=2)
 
 
@@ -44,3 +47,9 @@ def support(boxes: Tensor, votes: list[CellVotes]) -> Tensor:
         area = (own[:, 2:] - own[:, :2]).prod(dim=1, keepdim=True) / cells.stride**2
         shares.append(agreement @ cells.log_probs[:, :-1].exp() / (area + 2))
     return (torch.stack(shares) / (1 - AGREEING_IOU)).clamp(max=1)
+
+
+def _on_objects(votes: CellVotes) -> CellVotes:
+    """Without the cells that are sure to be background: most, and they add next to nothing."""
+    kept = votes.log_probs[:, -1].exp() < SURE_BACKGROUND
+    return CellVotes(votes.boxes[kept], votes.log_probs[kept], votes.stride)

@@ -14,7 +14,7 @@ from wsod.config import Config
 from wsod.engine import ranks
 from wsod.engine.device import pick_dtype
 from wsod.engine.objective import label_stages, total_loss
-from wsod.engine.optimiser import make_optimiser, patch_rate, warmup
+from wsod.engine.optimiser import cosine, make_optimisers, patch_rate, set_rates, warmup
 from wsod.models import Network
 from wsod.models.vgg import VggBody
 from wsod.structures import Batch
@@ -26,13 +26,15 @@ class Trainer:
     ) -> None:
         self.config, self.device, self.steps_per_epoch = config, device, steps_per_epoch
         self.total_steps = math.ceil(config.train.epochs * steps_per_epoch)
+        self.total_views = self.total_steps * config.train.images_per_update
         stops = config.relabel.steps(self.total_steps) if config.relabel else []
         self.rounds = [range(*ends) for ends in pairwise([0, *stops, self.total_steps])]
         self.dtype = pick_dtype(config, device)
         self.network = network.place(device).train()
         if config.train.only_stage:
             self.network.requires_grad_(False).heads.requires_grad_()
-        self.optimiser = make_optimiser(self.network, config.train, fused=device.type != "meta")
+        fused = device.type != "meta"
+        self.optimisers = make_optimisers(self.network, config.train, self.dtype, fused)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.shared = self._shared_network()
 
@@ -58,15 +60,16 @@ class Trainer:
         figures: dict[str, Tensor] = {}
         for start in range(0, images, train.images_per_pass):
             part = batch.part(slice(start, start + train.images_per_pass))
-            self._seed(step, first + start)
+            self.seed(step, first + start)
             with self._accumulating(more=start + len(part.ids) < images):
                 total, own = self._forward(part, step)
                 self.scaler.scale(total * (len(part.ids) / self._usual_share(images))).backward()
             figures = _running_means(figures, own, len(part.ids) / (start + len(part.ids)))
         with self._other_heads_held():
-            self.scaler.step(self.optimiser)
+            for optimiser in self.optimisers:
+                self.scaler.step(optimiser)
+                optimiser.zero_grad()
         self.scaler.update()
-        self.optimiser.zero_grad()
         return figures
 
     def _forward(self, batch: Batch, step: int) -> tuple[Tensor, dict[str, Tensor]]:
@@ -91,7 +94,7 @@ class Trainer:
             return self.shared.no_sync()
         return nullcontext()
 
-    def _seed(self, step: int, image: int) -> None:
+    def seed(self, step: int, image: int) -> None:
         """Each pass has a seed of its own, so that resuming needs no random state."""
         seed = int(np.random.SeedSequence([self.config.seed, step, image]).generate_state(1)[0])
         torch.default_generator.manual_seed(seed)
@@ -106,12 +109,9 @@ class Trainer:
         return min(step / patches.steps_of(self.total_steps), 1)
 
     def _set_rates(self, step: int) -> None:
-        for group in self.optimiser.param_groups:
-            rate = self.learning_rate(step)
-            if self.config.patches and group["patches"]:
-                progress = self._patch_progress(step)
-                rate = patch_rate(self.config.patches, self.config.train, step, progress)
-            group["lr"] = rate * group["lr_factor"]
+        patches, progress = self.config.patches, self._patch_progress(step)
+        of_patches = patch_rate(patches, self.config.train, step, progress) if patches else 0
+        set_rates(self.optimisers, self.learning_rate(step), of_patches)
 
     @contextmanager
     def _other_heads_held(self) -> Iterator[None]:
@@ -130,7 +130,7 @@ class Trainer:
         train = self.config.train
         if train.lr_decay == "cosine":
             own = next((own for own in self.rounds if step in own), self.rounds[-1])
-            rate = train.lr * (1 + math.cos(math.pi * (step - own.start) / len(own))) / 2
+            rate = train.lr * cosine((step - own.start) / len(own))
         else:
             drops = sum(step >= epoch * self.steps_per_epoch for epoch in train.lr_drop_epochs)
             rate = train.lr * train.lr_drop_factor**drops
@@ -149,7 +149,8 @@ class Trainer:
         state = {
             f"optimiser.{name}.{key}": value
             for name, parameter in self.network.named_parameters()
-            for key, value in self.optimiser.state.get(parameter, {}).items()
+            for optimiser in self.optimisers
+            for key, value in optimiser.state.get(parameter, {}).items()
         }
         for key, value in self.scaler.state_dict().items():
             state[f"scaler.{key}"] = torch.tensor(value)
@@ -157,6 +158,12 @@ class Trainer:
 
     def load_state(self, state: dict[str, Tensor]) -> None:
         parameters = dict(self.network.named_parameters())
+        states = {
+            parameter: optimiser.state
+            for optimiser in self.optimisers
+            for group in optimiser.param_groups
+            for parameter in group["params"]
+        }
         scaler = {}
         for full_name, value in state.items():
             owner, _, rest = full_name.partition(".")
@@ -164,10 +171,11 @@ class Trainer:
                 scaler[rest] = value.item()
             elif owner == "optimiser":
                 name, _, key = rest.rpartition(".")
+                parameter = parameters[name]
                 # Fused optimisers need each buffer laid out in memory as its parameter is.
-                like = parameters[name] if value.ndim else value
+                like = parameter if value.ndim else value
                 buffer = torch.empty_like(like, device=self.device).copy_(value)
-                self.optimiser.state[parameters[name]][key] = buffer
+                states[parameter][parameter][key] = buffer
         if scaler:
             self.scaler.load_state_dict(scaler)
 

@@ -18,12 +18,12 @@ from wsod.data.dataset import TaggedSet, unlearnable
 from wsod.data.partition import training_split
 from wsod.data.store import fingerprints
 from wsod.engine import ranks
+from wsod.engine.ahead import fit_patches, fit_votes, split_boxes
 from wsod.engine.checkpoint import FILE_NAME, Checkpoint
 from wsod.engine.continuing import continued_network
 from wsod.engine.device import pick_device, pick_dtype
 from wsod.engine.features import image_source
 from wsod.engine.loop import run_steps
-from wsod.engine.patch_fitting import fit_patches
 from wsod.engine.retraining import boxes_as_state, boxes_in_state, given_boxes, own_boxes
 from wsod.engine.run_folder import claimed, write_config
 from wsod.engine.trainer import Trainer
@@ -107,6 +107,8 @@ def _descend(
         trainer.load_state(checkpoint.trainer_state())
     elif config.patches and config.patches_ahead and not config.train.start_from:
         fit_patches(trainer, batches, config.patches)
+        if config.cell_votes and config.splitting:
+            fit_votes(trainer, batches, config.cell_votes)
     logger.info("stages: %s", ", ".join(["wsddn", *config.stages]))
 
     def save(boxes: dict[str, Tensor], done: int) -> None:
@@ -117,9 +119,11 @@ def _descend(
         left, boxes = range(max(whole.start, steps.start), min(whole.stop, steps.stop)), {}
         if not left:
             continue
-        if whole.start:
+        if whole.start or config.splitting:
             if left.start > whole.start:  # resumed within this round
                 given = boxes_in_state(checkpoint.trainer_state())
+            elif config.splitting and not whole.start:
+                given = split_boxes(trainer, batches, config.splitting)
             else:
                 given = own_boxes(config, batches.data, network)
             batches, boxes = replace(batches, given=given), boxes_as_state(given)

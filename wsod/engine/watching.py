@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 from torch.utils.tensorboard import SummaryWriter
 
-from wsod.data.batches import Showing, TrainingBatches
+from wsod.data.batches import PlainViews, TrainingBatches
 from wsod.data.dataset import TaggedSet, TrueBoxes
 from wsod.data.images import image_size, read_picture
 from wsod.data.split import Split
@@ -71,8 +71,8 @@ class Watcher:
 
     @torch.no_grad()
     def _label(self, index: int) -> dict[str, Supervision]:
-        trainer, scales = self.trainer, sorted(self.config.train.scales)
-        batch = self.batches.batch_of([Showing(index, scales[len(scales) // 2])]).to(trainer.device)
+        trainer = self.trainer
+        batch = PlainViews(self.batches)[index].to(trainer.device)
         labels = label_stages(self.config, batch, trainer.network.eval()(batch, trainer.dtype))
         trainer.network.train()
         return labels

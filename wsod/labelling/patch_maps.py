@@ -25,13 +25,14 @@ class PatchMaps(Settings):
     min_area: Fraction = 0.1  # of a rectangle, as a share of that of the tag's largest region
 
     def __call__(self, batch: Batch, scores: Tensor) -> PseudoBoxes:
+        return self.regions(batch)
+
+    def regions(self, batch: Batch) -> PseudoBoxes:
         maps = [self.maps(*view) for view in zip(batch.patches, batch.tags, strict=True)]
         boxes = torch.stack([self._boxes(own) for own in maps])
-        sides = boxes[..., 2:] - boxes[..., :2]
-        areas = sides.prod(dim=3)
+        areas = (boxes[..., 2:] - boxes[..., :2]).prod(dim=3)
         valid = (areas > self.min_area * areas[..., :1]) & batch.tag_valid[..., None]
-        halo = (sides / 4).clamp(max=self.halo)
-        boxes = (boxes + torch.cat([halo, -halo], dim=3)) * batch.patches[0].stride
+        boxes = self.without_halo(boxes) * batch.patches[0].stride
         masks = [
             (own > self.threshold) & real[:, None, None]
             for own, real in zip(maps, batch.tag_valid, strict=True)
@@ -46,6 +47,11 @@ class PatchMaps(Settings):
         spread = log_probs.softmax(dim=1) @ likeness / likeness.sum(dim=0).clamp(min=1e-6)
         peaks = spread.amax(dim=1, keepdim=True).clamp(min=1e-12)
         return (spread / peaks).unflatten(1, patches.features.shape[:2])
+
+    def without_halo(self, boxes: Tensor) -> Tensor:
+        """[..., 4], in cells."""
+        halo = ((boxes[..., 2:] - boxes[..., :2]) / 4).clamp(max=self.halo)
+        return boxes + torch.cat([halo, -halo], dim=-1)
 
     def _boxes(self, maps: Tensor) -> Tensor:
         """[K, M, 4], in cells."""

@@ -39,11 +39,15 @@ class CellVoter(nn.Module):
 
     def forward(self, cells: Tensor, mirrored: bool = False) -> CellVotes:
         """The cells of a `mirrored` map still describe the image the right way round."""
-        said = self.layers(cells.flatten(0, 1)).float()
+        centres = cell_centres(cells.shape[0], cells.shape[1], self.stride, cells.device)
+        return self.votes_of(cells.flatten(0, 1), centres, mirrored)
+
+    def votes_of(self, cells: Tensor, centres: Tensor, mirrored: bool = False) -> CellVotes:
+        """Any cells [N, channels], which lie at `centres` [N, 2]."""
+        said = self.layers(cells).float()
         reach = (said[:, :4].clamp(max=MAX_LOG_GROWTH) + 1).exp() * self.stride
         left, up, right, down = reach.unbind(dim=1)
         if mirrored:
             left, right = right, left
-        centres = cell_centres(cells.shape[0], cells.shape[1], self.stride, cells.device)
         boxes = centres.repeat(1, 2) + torch.stack([-left, -up, right, down], dim=1)
         return CellVotes(boxes, said[:, 4:].log_softmax(dim=1), self.stride)

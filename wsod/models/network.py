@@ -21,7 +21,7 @@ from wsod.models.imported_body import ImportedBody
 from wsod.models.layers import Standardiser, each_image, joined
 from wsod.models.roi_heads import ContrastHead, FcHead, GridHead
 from wsod.models.vgg import LAYOUTS, VggBody
-from wsod.structures import Batch, Outputs, Patches
+from wsod.structures import Batch, CellVotes, Outputs, Patches
 
 AVERAGING_HEADS = (GridHead, ContrastHead)  # which want standardised maps
 
@@ -51,11 +51,13 @@ class Network(nn.Module):
     def forward(self, batch: Batch, dtype: torch.dtype = torch.float32) -> Outputs:
         """All before the heads runs in `dtype`. They stay float32, to keep scores apart."""
         features, standard = self.describe(batch, dtype)
-        with autocast(batch.boxes.device, dtype):
-            mirrored = batch.mirrored_maps or repeat(False)
-            votes = list(map(self.voter, each_image(standard), mirrored)) if self.voter else []
-        patches = self.classify_cells(standard)
+        votes, patches = self.vote(standard, batch, dtype), self.classify_cells(standard)
         return replace(self.heads(features, batch), patches=patches, votes=votes)
+
+    def vote(self, standard: list[Tensor], batch: Batch, dtype: torch.dtype) -> list[CellVotes]:
+        mirrored = batch.mirrored_maps or repeat(False)
+        with autocast(batch.boxes.device, dtype):
+            return list(map(self.voter, each_image(standard), mirrored)) if self.voter else []
 
     def classify_cells(self, standard: list[Tensor]) -> list[Patches]:
         return list(map(self.patches, each_image(standard))) if self.patches else []
