@@ -159,3 +159,17 @@ def test_where_no_cell_sees_an_object_the_heads_still_rank_the_boxes():
     found = combine_heads(config, batch, replace(outputs, votes=votes))[..., 4:]
     bare = combine_heads(config.model_copy(update={"cell_votes": None}), batch, outputs)[..., 4:]
     assert found.any() and torch.equal(found.argmax(dim=1), bare.argmax(dim=1))
+
+
+def test_at_test_only_the_cells_that_may_be_on_an_object_vote():
+    config, batch, outputs = recipe("cell_votes.score_power=1")
+
+    def scores(background):
+        """Every other cell gives the background this much."""
+        row = torch.tensor([*[(1 - background) / 4] * 4, background]).log()
+        votes = [replace(own, log_probs=own.log_probs.detach().clone()) for own in outputs.votes]
+        for own in votes:
+            own.log_probs[::2] = row
+        return combine_heads(config, batch, replace(outputs, votes=votes))[..., 4:]
+
+    assert torch.equal(scores(0.98), scores(1)) and not torch.equal(scores(0.96), scores(1))

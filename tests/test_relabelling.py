@@ -92,6 +92,13 @@ def test_the_votes_learn_the_regions_ahead_of_the_first_step(scenes):
     assert first_loss("taught", 60) < 0.6 * first_loss("untaught", 1)
 
 
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_the_whole_recipe_runs_in_half_precision(scenes, device, precision):
+    saved = train("run", f"device={device}", f"precision={precision}", "train.epochs=1")
+    assert all(own.isfinite().all() for own in saved.values())
+    assert saved["network.patches.linear.weight"].any()
+
+
 def test_another_runs_boxes_are_not_split():
     assert load_config("voc07/slv_dinov2s").splitting
     assert load_config("voc07/frcnn_dinov2s").splitting is None

@@ -31,7 +31,7 @@ from wsod.progress import progress_bar
 from wsod.structures import Batch, CellTargets, PseudoBoxes
 
 POOL_IMAGES = 5120  # at most; the votes learn from cells of these
-POOL_CELLS = 64  # of each image, or more where there are few
+POOL_NUMBERS = POOL_IMAGES * 64 * 384  # at most: 250 MB, or 64 cells of each with DINOv2-small
 CELLS_PER_STEP = 768
 
 
@@ -41,7 +41,8 @@ def fit_patches(trainer: Trainer, batches: TrainingBatches, settings: PatchSetti
     wide = replace(batches, images_per_step=settings.images_per_step)
 
     def losses() -> Iterator[Tensor]:
-        for step, batch in enumerate(prefetch(wide, steps, device, config.data.workers)):
+        # Without workers, since such batches would fill a container's shared memory.
+        for step, batch in enumerate(prefetch(wide, steps, device, workers=0)):
             batch = batch.to(device)
             patches = network.classify_cells(network.maps_of(batch, trainer.dtype)[1])
             yield mean_patch_loss(settings, batch, patches, step / len(steps))
@@ -111,13 +112,17 @@ def _descend(
         loss.backward()
         optimiser.step()
         optimiser.zero_grad()
+    for parameter in trainer.network.parameters():
+        if parameter.requires_grad:
+            ranks.take_the_firsts(parameter.detach())  # unlike machines round differently
 
 
 @torch.no_grad()
 def _cell_pool(trainer: Trainer, batches: TrainingBatches) -> list[Tensor]:
     """Cells drawn by their weight in the vote loss, with their centres and targets."""
     images = torch.randperm(len(batches.data.images))[:POOL_IMAGES].tolist()
-    count, rows = min(POOL_CELLS * POOL_IMAGES // len(images), CELLS_PER_STEP), []
+    room = POOL_NUMBERS // (len(images) * trainer.network.body.channels)
+    count, rows = min(max(room, 1), CELLS_PER_STEP), []
     for batch, standard, regions in _regions(trainer, batches, images, "drawing cells"):
         (cells,), stride = each_image(standard), trainer.network.body.stride
         own = regions.masks[0], regions.boxes[0], regions.valid[0], batch.tags[0]

@@ -77,6 +77,12 @@ def gathered(value: Value) -> list[Value]:
     return values
 
 
+def take_the_firsts(values: torch.Tensor) -> None:
+    """In place."""
+    if count() > 1:
+        values.copy_(gathered(values.cpu())[0])
+
+
 def largest(number: int) -> int:
     numbers = torch.tensor(number)
     if count() > 1:

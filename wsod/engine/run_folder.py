@@ -60,5 +60,6 @@ def _own_checkpoint(config: Config, data_digest: str) -> Checkpoint | None:
         changes = differences(load_config(folder / CONFIG_NAME), config, FREE_ON_RESUME)
     if changes:
         heading = f"{folder} holds another run. Choose a new output_dir. What differs:"
-        raise UserError("\n".join([heading, *changes]))
+        advice = f"To go on with that run, give {folder / CONFIG_NAME} as the config."
+        raise UserError("\n".join([heading, *changes, advice]))
     return saved

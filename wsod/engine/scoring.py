@@ -50,6 +50,6 @@ def support(boxes: Tensor, votes: list[CellVotes]) -> Tensor:
 
 
 def _on_objects(votes: CellVotes) -> CellVotes:
-    """Without the cells that are sure to be background: most, and they add next to nothing."""
+    """Leaves out the cells that are sure to be background, for speed. It waits for the device."""
     kept = votes.log_probs[:, -1].exp() < SURE_BACKGROUND
     return CellVotes(votes.boxes[kept], votes.log_probs[kept], votes.stride)
