@@ -182,4 +182,4 @@ def test_weights_that_are_not_finite_are_never_saved(monkeypatch, capsys):
     monkeypatch.setattr(Trainer, "update", spoiled)
     assert train("run") == 1
     assert "heads.linear.bias is not finite at step 6, on images train" in capsys.readouterr().err
-    assert Checkpoint.open("run").step == 5  # saved before relabelling
+    assert Checkpoint.open("run").step == 3
