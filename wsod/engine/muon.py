@@ -18,12 +18,14 @@ class Muon(torch.optim.Optimizer):
     def __init__(self, groups: list[dict[str, Any]], lr: float, dtype: torch.dtype) -> None:
         super().__init__(groups, {"lr": lr})
         self.dtype = torch.bfloat16 if dtype == torch.bfloat16 else torch.float32
+        for matrix in (own for group in groups for own in group["params"]):
+            self.state[matrix]["momentum_buffer"] = torch.zeros_like(matrix)
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for matrix in (own for own in group["params"] if own.grad is not None):
-                mean = self.state[matrix].setdefault("momentum_buffer", torch.zeros_like(matrix))
+                mean = self.state[matrix]["momentum_buffer"]
                 ahead = matrix.grad.lerp(mean.lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM)
                 size = group["lr"] * ADAMW_STEP * max(matrix.shape) ** 0.5
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
