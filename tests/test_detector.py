@@ -100,6 +100,16 @@ def test_nms_on_the_top_of_the_ranking_equals_nms_on_all(device, min_score, limi
     assert list(zip(rows.tolist(), labels.tolist(), strict=True)) == expected
 
 
+def test_equal_scores_at_the_end_of_the_ranking_keep_their_order(device):
+    boxes = (
+        torch.tensor([[0.0, 0, 10, 10]], device=device) + 20 * torch.arange(99).to(device)[:, None]
+    )
+    scores = torch.full((99, 1), 0.5, device=device)
+    scores[70] = 0.6
+    assert best_detections(boxes, scores, 0, 0.3, 3)[0].tolist() == [70, 0, 1]
+    assert best_detections(boxes, scores[:, :0], 0, 0.3, 3)[0].tolist() == []
+
+
 def test_merging_and_insideness():
     boxes = torch.tensor([[0.0, 0, 10, 10], [0, 0, 10, 14], [5, 0, 15, 2], [3, 3, 3, 3]])
     scores = torch.tensor([[0.75, 0.25, 0.5, 0.5]] * 2)

@@ -17,6 +17,7 @@ class ImageSource:
     feature_files: Mapping[int, Sequence[Path]] = field(default_factory=dict)  # by scale
     stride: int = 1  # of the features
     least_side: int | None = None  # as for `read_picture`
+    _sizes: dict[int, tuple[int, int]] = field(default_factory=dict, init=False, compare=False)
 
     def image(self, index: int) -> Picture | FeatureMaps:
         if not self.feature_files:
@@ -25,7 +26,12 @@ class ImageSource:
             scale: np.load(files[index], mmap_mode="r")
             for scale, files in self.feature_files.items()
         }
-        return FeatureMaps(maps, self.stride, image_size(self.paths[index]))
+        return FeatureMaps(maps, self.stride, self.size(index))
+
+    def size(self, index: int) -> tuple[int, int]:
+        if index not in self._sizes:
+            self._sizes[index] = image_size(self.paths[index])
+        return self._sizes[index]
 
     def proposals(self, index: int) -> np.ndarray:
         return np.load(self.proposal_files[index])

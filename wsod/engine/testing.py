@@ -8,19 +8,19 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from wsod.data.batches import ViewsOfImages, prefetch
+from wsod.data.batches import ImageViews, ViewsOfImages
 from wsod.data.partition import splits_to_score
 from wsod.data.split import Split
 from wsod.data.voc import VocSplit
 from wsod.engine import ranks
 from wsod.engine.detector import Detector, Prediction
 from wsod.engine.features import image_source
+from wsod.engine.passes import results_of
 from wsod.errors import UserError
 from wsod.evaluation import Detections, Metrics, corloc, write_submission
 from wsod.evaluation.coco import write_results
 from wsod.evaluation.scorer import Scorer
 from wsod.evaluation.submission import write_archive, write_image_list
-from wsod.progress import progress_bar
 from wsod.report.page import write_report
 
 logger = logging.getLogger(__name__)
@@ -113,20 +113,23 @@ def detect(
     images = ViewsOfImages(
         image_source(paths, config, detector.network, config.test.scales), config
     )
-    share = ranks.share(len(paths))
-    loader = prefetch(images, share, detector.device, config.data.workers)
-    blocks, parts = [], []
-    for views, index in zip(progress_bar(loader, title, "image"), share, strict=True):
+
+    def found_in(index: int, views: ImageViews) -> Detections:
         classes = np.unique(only[index] if only else range(len(detector.classes))).astype(np.int64)
         try:
             boxes, scores = detector.score(views)
         except UserError as error:
             raise UserError(f"{paths[index]}: {error}") from None
         found, labels, found_scores = select(boxes, scores[:, classes] if only else scores)
-        parts.append(Detections(np.full(len(labels), index), classes[labels], found_scores, found))
-        if len(parts) == 64:  # thousands of small arrays would fragment the heap, by gigabytes
-            blocks.append(Detections.concatenate(parts))
-            parts.clear()
+        return Detections(np.full(len(labels), index), classes[labels], found_scores, found)
+
+    blocks, parts = [], []
+    with results_of(found_in, images, ranks.share(len(paths)), config, title) as results:
+        for part in results:
+            parts.append(part)
+            if len(parts) == 64:  # thousands of small arrays would fragment the heap, by gigabytes
+                blocks.append(Detections.concatenate(parts))
+                parts.clear()
     return Detections.concatenate(ranks.gathered(Detections.concatenate(blocks + parts)))
 
 

@@ -9,7 +9,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from wsod.data.batches import PlainViews, TrainingBatches
 from wsod.data.dataset import TaggedSet, TrueBoxes
-from wsod.data.images import image_size, read_picture
+from wsod.data.images import read_picture
 from wsod.data.split import Split
 from wsod.data.views import boxes_in_view, resized
 from wsod.engine.objective import Supervision, label_stages
@@ -79,7 +79,7 @@ class Watcher:
 
     def _boxes(self, labels: Supervision, head: int, place: int) -> Detections:
         """One head's pseudo-boxes, in the image's own pixels."""
-        size = image_size(self.batches.source.paths[self.indices[place]])
+        size = self.batches.source.size(self.indices[place])
         boxes, tags, scores = _pseudo_boxes(labels, head, size)
         return Detections(np.full(len(tags), place), tags, scores, boxes)
 

@@ -1,5 +1,6 @@
 """From every proposal's scores to an image's few detections. For test time: it reads values."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torchvision.ops import batched_nms
@@ -15,16 +16,24 @@ def best_detections(
     boxes [R, 4], scores [R, C]. Only a better box can suppress one, so NMS looks at no more of
     the ranking than it takes to find `limit` survivors.
     """
-    ranked, order = scores.flatten().sort(descending=True, stable=True)
-    candidates = int((ranked > min_score).sum())
+    flat = scores.flatten()
+    candidates = int((flat > min_score).sum())
     depth = 30 * limit
     while True:
-        top = order[: min(depth, candidates)]
+        ranked, top = _best(flat, min(depth, candidates))
         rows, labels = top // scores.shape[1], top % scores.shape[1]
-        kept = batched_nms(boxes[rows], ranked[: len(top)], labels, nms_iou)[:limit]
+        kept = batched_nms(boxes[rows], ranked, labels, nms_iou)[:limit]
         if len(kept) == limit or depth >= candidates:
             return rows[kept], labels[kept]
         depth *= 3
+
+
+def _best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The start of a stable descending sort: the scores, and their places."""
+    least = scores.topk(count, sorted=False).values.min() if count else torch.inf
+    places = (scores >= least).nonzero()[:, 0]
+    ranked, order = scores[places].sort(descending=True, stable=True)
+    return ranked[:count], places[order[:count]]
 
 
 def merged_boxes(kept: Tensor, boxes: Tensor, scores: Tensor, min_iou: float) -> Tensor:
