@@ -92,7 +92,8 @@ def test_the_votes_learn_given_boxes_without_caution():
     regions = label_stages(config, batch, outputs)["seed"].pseudo
 
     def loss(caution, given=None):
-        own = load_config("voc07/slv_dinov2s", [f"cell_votes.caution={caution}"])
+        settings = f"cell_votes.caution={caution}", "cell_votes.splitting=null"
+        own = load_config("voc07/slv_dinov2s", settings)
         seen = replace(batch, given=given)
         terms = total_loss(own, seen, outputs, label_stages(own, seen, outputs), 1)[1]
         return terms["cell_votes"].item()

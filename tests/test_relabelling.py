@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import wsod
 from wsod.cli import main
@@ -84,12 +83,39 @@ def test_the_first_round_learns_the_regions_as_they_were_split(scenes, monkeypat
     torch.testing.assert_close(halved.boxes[halved.valid] * 2, online.boxes[online.valid])
 
 
-def test_the_votes_learn_the_regions_ahead_of_the_first_step(scenes):
-    def first_loss(run, steps):
-        train(run, "train.max_steps=1", "train.epochs=40", f"cell_votes.splitting.steps={steps}")
-        return EventAccumulator(f"{run}/tensorboard").Reload().Scalars("loss/cell_votes")[0].value
+def test_the_votes_learn_the_regions_and_then_each_rounds_boxes(scenes, monkeypatch):
+    fits, real = [], ahead.vote_loss
 
-    assert first_loss("taught", 60) < 0.6 * first_loss("untaught", 1)
+    def noted(votes, targets, caution):
+        fits.append((real(votes, targets, caution), targets.boxes[targets.foreground], caution))
+        return fits[-1][0]
+
+    monkeypatch.setattr(ahead, "vote_loss", noted)
+    monkeypatch.setattr(ahead, "split_regions", lambda boxes, *_: boxes[:0])
+    steps = "cell_votes.splitting.steps=30"
+    train("run", "train.max_steps=2", "train.epochs=40", "relabel.at=[0.006]", steps)
+    losses, boxes, cautions = zip(*fits, strict=True)
+    assert cautions == (1.8,) * 30 + (1.3,) * 60 and losses[29] < 0.6 * losses[0]
+    assert [len(own) > 0 for own in boxes[::30]] == [True, False, True]
+
+
+def test_the_votes_stay_fixed_within_a_round(scenes):
+    first, last, next_round = (train("run", f"train.max_steps={stop}") for stop in (1, 4, 5))
+    name = "network.voter.layers.1.weight"
+    assert torch.equal(first[name], last[name]) and not torch.equal(last[name], next_round[name])
+
+
+def test_a_stage_that_learns_alone_leaves_the_votes(scenes):
+    base = train("base", "stages.slv=null")
+    added = train("added", "train.start_from=base", "train.only_stage=slv")
+    assert all(torch.equal(own, added[name]) for name, own in base.items() if "voter" in name)
+
+
+def test_without_splitting_the_votes_learn_in_every_step(scenes):
+    settings = "cell_votes.splitting=null"
+    first, second = (train("run", settings, f"train.max_steps={stop}") for stop in (5, 6))
+    name = "network.voter.layers.1.weight"
+    assert not torch.equal(first[name], second[name])
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])

@@ -48,10 +48,12 @@ class PatchSettings(_OwnSteps):
 
 
 class SplittingSettings(_OwnSteps):
-    """After `patches.ahead`, the cell votes learn alone, and then split the maps' regions."""
+    """The cell votes learn alone: the maps' regions, which they split, then each round's boxes."""
 
-    steps: PositiveInt = 1000
+    steps: PositiveInt = 1000  # each time
     lr: PositiveFloat = 3e-3  # falls to zero over those steps
+    dropout: Dropout = 0.2  # or else they learn their pool of cells by heart
+    round_caution: PositiveFloat = 1.3  # in place of `caution`, for a round's boxes
     margin: Fraction = 0.13  # by which a cut must raise the IoU of the votes with their rectangles
 
 

@@ -13,7 +13,7 @@ from wsod.losses import cluster_loss, image_loss, offset_loss, patch_loss, propo
 from wsod.method_settings import PatchSettings, Stage
 from wsod.models.layers import joined
 from wsod.ops import decode_offsets
-from wsod.structures import Batch, Outputs, Patches, PseudoBoxes, Targets
+from wsod.structures import Batch, CellTargets, Outputs, Patches, PseudoBoxes, Targets
 
 CLASS_LOSSES = {"proposal": proposal_loss, "cluster": cluster_loss}
 
@@ -47,10 +47,9 @@ def label_stages(config: Config, batch: Batch, outputs: Outputs) -> dict[str, Su
                 teachers = teachers * shares**config.cell_votes.score_power
         offsets_before = said.offsets
 
-        pseudo = stage.labeller(seen, teachers)
         has_own_boxes = batch.given is not None and (config.relabel or config.splitting)
-        if has_own_boxes and not labels:  # the first stage
-            pseudo = replace(Given()(seen, teachers), masks=pseudo.masks)
+        labeller = Given() if has_own_boxes and not labels else stage.labeller  # the first stage's
+        pseudo = labeller(seen, teachers)
         rules = stage.foreground_iou, stage.ignore_iou, stage.negative_weight
         targets = assign(heads, pseudo, *rules, stage.usual_foreground)
         labels[name] = Supervision(heads, seen.boxes, teachers, pseudo, targets)
@@ -95,15 +94,11 @@ def total_loss(
     terms = {"image": image_loss(outputs.wsddn, _present(batch)).mean()}
     summed = len(batch.classes) if config.wsddn_reduction == "sum" else 1
     total = config.wsddn_weight * summed * terms["image"]
-    if config.patches:
+    if config.patches and not config.patches_ahead:
         terms["patches"] = mean_patch_loss(config.patches, batch, outputs.patches, patch_progress)
         total = total + terms["patches"]
-    if config.cell_votes and config.map_stage:
-        # Regions err on the large side. Once split, or replaced by a detector's boxes, they do not.
-        regions, caution = labels[config.map_stage].pseudo, config.cell_votes.caution
-        if batch.given is not None:
-            regions, caution = replace(Given()(batch, regions.scores), masks=regions.masks), 1
-        terms["cell_votes"] = _mean_vote_loss(batch, outputs, regions, caution)
+    if config.cell_votes and config.map_stage and not config.splitting:
+        terms["cell_votes"] = _mean_vote_loss(config, batch, outputs, labels[config.map_stage])
         ramp = config.stages[config.map_stage].ramp
         total = total.add(terms["cell_votes"], alpha=ramp.weight(progress))
 
@@ -140,10 +135,21 @@ def _present(batch: Batch) -> Tensor:
     return ((batch.tags[..., None] == classes) & batch.tag_valid[..., None]).any(dim=1)
 
 
-def _mean_vote_loss(batch: Batch, outputs: Outputs, pseudo: PseudoBoxes, caution: float) -> Tensor:
-    losses = []
-    for image, votes in enumerate(outputs.votes):
-        own = pseudo.masks[image], pseudo.boxes[image], pseudo.valid[image], batch.tags[image]
-        targets = assign_cells(*own, len(batch.classes), votes.stride)
-        losses.append(vote_loss(votes, targets, caution))
-    return torch.stack(losses).mean()
+def _mean_vote_loss(config: Config, batch: Batch, outputs: Outputs, maps: Supervision) -> Tensor:
+    assert config.cell_votes
+    regions = maps.pseudo
+    if not regions.masks:  # given boxes have taken the labeller's place
+        with torch.no_grad():
+            regions = config.map_labeller.regions(replace(batch, patches=outputs.patches))
+    targets = vote_targets(batch, regions, outputs.votes[0].stride)
+    # Regions err on the large side. A detector's boxes do not.
+    caution = config.cell_votes.caution if batch.given is None else 1
+    pairs = zip(outputs.votes, targets, strict=True)
+    return torch.stack([vote_loss(votes, own, caution) for votes, own in pairs]).mean()
+
+
+def vote_targets(batch: Batch, regions: PseudoBoxes, stride: int) -> list[CellTargets]:
+    """The cells in the regions' masks vote for the given boxes or, without any, the regions'."""
+    pseudo = regions if batch.given is None else Given()(batch, regions.scores)
+    images = zip(regions.masks, pseudo.boxes, pseudo.valid, batch.tags, strict=False)
+    return [assign_cells(*own, len(batch.classes), stride) for own in images]

@@ -35,6 +35,11 @@ class Trainer:
             self.network.requires_grad_(False).heads.requires_grad_()
         fused = device.type != "meta"
         self.optimisers = make_optimisers(self.network, config.train, self.dtype, fused)
+        # These learn in `engine.ahead`, and stay fixed in the schedule.
+        if network.patches and config.patches_ahead:
+            network.patches.requires_grad_(False)
+        if network.voter and config.splitting:
+            network.voter.requires_grad_(False)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.shared = self._shared_network()
 

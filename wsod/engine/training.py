@@ -107,8 +107,8 @@ def _descend(
         trainer.load_state(checkpoint.trainer_state())
     elif config.patches and config.patches_ahead and not config.train.start_from:
         fit_patches(trainer, batches, config.patches)
-        if config.cell_votes and config.splitting:
-            fit_votes(trainer, batches, config.cell_votes)
+        if config.splitting:
+            fit_votes(trainer, batches, 0)
     logger.info("stages: %s", ", ".join(["wsddn", *config.stages]))
 
     def save(boxes: dict[str, Tensor], done: int) -> None:
@@ -127,6 +127,8 @@ def _descend(
             else:
                 given = own_boxes(config, batches.data, network)
             batches, boxes = replace(batches, given=given), boxes_as_state(given)
+            if config.splitting and left.start == whole.start and not config.train.only_stage:
+                fit_votes(trainer, batches, whole.start)
         own = replace(batches, share=ranks.share(config.train.images_per_update))
         watcher = Watcher(trainer, batches, watched, steps.stop)
         run_steps(trainer, own, left, partial(save, boxes), watcher)
