@@ -50,10 +50,10 @@ class PatchSettings(_OwnSteps):
 class SplittingSettings(_OwnSteps):
     """The cell votes learn alone: the maps' regions, which they split, then each round's boxes."""
 
-    steps: PositiveInt = 1000  # each time
+    steps: PositiveInt = 1500  # each time
     lr: PositiveFloat = 3e-3  # falls to zero over those steps
-    dropout: Dropout = 0.2  # or else they learn their pool of cells by heart
-    round_caution: PositiveFloat = 1.3  # in place of `caution`, for a round's boxes
+    dropout: Dropout = 0.4  # or else they learn their pool of cells by heart
+    round_caution: PositiveFloat = 1.15  # in place of `caution`, for a round's boxes
     margin: Fraction = 0.13  # by which a cut must raise the IoU of the votes with their rectangles
 
 
