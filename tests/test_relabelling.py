@@ -95,7 +95,7 @@ def test_the_votes_learn_the_regions_and_then_each_rounds_boxes(scenes, monkeypa
     steps = "cell_votes.splitting.steps=30"
     train("run", "train.max_steps=2", "train.epochs=40", "relabel.at=[0.006]", steps)
     losses, boxes, cautions = zip(*fits, strict=True)
-    assert cautions == (1.8,) * 30 + (1.15,) * 60 and losses[29] < 0.6 * losses[0]
+    assert cautions == (1.15,) * 90 and losses[29] < 0.6 * losses[0]
     assert [len(own) > 0 for own in boxes[::30]] == [True, False, True]
 
 

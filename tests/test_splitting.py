@@ -1,11 +1,13 @@
-"""Regions of touching objects, cut apart by their cells' votes."""
+"""Regions, joined and cut apart by their cells' votes."""
+
+from itertools import combinations
 
 import literal
 import numpy as np
 import pytest
 import torch
 
-from wsod.labelling import PatchMaps
+from wsod.labelling import PatchMaps, splitting
 from wsod.labelling.splitting import CUTS, split_regions
 from wsod.structures import CellVotes
 
@@ -62,6 +64,42 @@ def test_splitting_follows_its_description(seed):
     expected = sorted(slow_split(cells, voted, 0.1))
     assert len(expected) > 1
     assert split([around(cells)], mask, voted, 0.1, halo=0, min_area=0) == expected
+
+
+def slow_join(groups, voted, margin):
+    def gain(pair):
+        both = pair[0] + pair[1]
+        apart = [literal.iou(voted[cell], around(own)) for own in pair for cell in own]
+        return np.mean(apart) - np.mean([literal.iou(voted[cell], around(both)) for cell in both])
+
+    pair = min(combinations(groups, 2), key=gain, default=None)
+    if pair is None or gain(pair) > margin:
+        return [around(own) for own in groups]
+    return slow_join([own for own in groups if own not in pair] + [sum(pair, [])], voted, margin)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_joining_follows_its_description(seed, monkeypatch):
+    monkeypatch.setattr(splitting, "MAX_DEPTH", 0)
+    edge = np.random.default_rng(seed).choice([4, 8, 12])
+    mask, voted = scene([(0, 1, edge, 7), (edge, 3, 16, 10)], noise=0.5, seed=seed)
+    mask[:, 3::4] = False
+    cells = [tuple(cell) for cell in np.argwhere(mask).tolist()]
+    groups = [[cell for cell in cells if cell[1] // 4 == strip] for strip in range(4)]
+    expected = sorted(slow_join(groups, voted, 0.1))
+    assert 1 < len(expected) < 4
+    assert split([around(own) for own in groups], mask, voted, 0.1, min_area=0) == expected
+
+
+def test_an_object_is_whole_behind_what_hides_its_middle():
+    mask, voted = scene([(1, 2, 13, 8)])
+    mask[:, 5:9] = False
+    assert split([(1, 2, 5, 8), (9, 2, 13, 8)], mask, voted) == [[1, 2, 13, 8]]
+
+
+def test_rectangles_too_small_to_hold_a_cell_stay_as_they_are():
+    boxes = [[0, 0, 0.25, 0.25], [5, 5, 5.25, 5.25]]
+    assert split(boxes, *scene([(0, 0, 1, 1), (5, 5, 6, 6)])) == boxes
 
 
 def test_neighbours_come_apart_and_lose_their_halo():

@@ -53,8 +53,7 @@ class SplittingSettings(_OwnSteps):
     steps: PositiveInt = 1500  # each time
     lr: PositiveFloat = 3e-3  # falls to zero over those steps
     dropout: Dropout = 0.4  # or else they learn their pool of cells by heart
-    round_caution: PositiveFloat = 1.15  # in place of `caution`, for a round's boxes
-    margin: Fraction = 0.13  # by which a cut must raise the IoU of the votes with their rectangles
+    margin: Fraction = 0.12  # of the votes' mean IoU, by which two rectangles must beat one
 
 
 class CellVoteSettings(Settings):

@@ -1,5 +1,5 @@
 # SLV on a frozen DINOv2's cached features, for a CPU. Patch maps give the first pseudo-boxes, the
-# cells' votes split them, and the detector's own boxes then replace them.
+# cells' votes join and split them, and the detector's own boxes then replace them.
 # The settings were chosen by training on VOC 2007 train and scoring on val; none is per class.
 base: voc07/wsddn_dinov2s
 
@@ -8,7 +8,7 @@ model:
 
 wsddn_weight: 0
 patches: {ahead: true, steps: 500, images_per_step: 32, lr: 4.0e-3}
-cell_votes: {dropout: 0, caution: 1.8, score_power: 0.7, splitting: {}}
+cell_votes: {dropout: 0, caution: 1.15, score_power: 0.7, splitting: {}}
 relabel: {at: [0.5], nms_iou: 0.35, part_discount: 1}
 
 stages:

@@ -57,7 +57,6 @@ def fit_votes(trainer: Trainer, batches: TrainingBatches, step: int) -> None:
     voter, settings = trainer.network.voter, trainer.config.cell_votes
     assert voter and settings and settings.splitting
     splitting = settings.splitting
-    caution = settings.caution if batches.given is None else splitting.round_caution
     trainer.seed(step, 0)
     cells, centres, labels, boxes, weights = _cell_pool(trainer, batches)
     steps = range(splitting.steps_ahead(trainer.total_views))
@@ -71,7 +70,7 @@ def fit_votes(trainer: Trainer, batches: TrainingBatches, step: int) -> None:
                 votes = voter.votes_of(torch.cat([dropout(own) for own in groups]), centres[rows])
             foreground = labels[rows] < len(batches.data.classes)
             targets = CellTargets(labels[rows], foreground, weights[rows], boxes[rows])
-            yield vote_loss(votes, targets, caution) / CELLS_PER_STEP
+            yield vote_loss(votes, targets, settings.caution) / CELLS_PER_STEP
 
     def rate(step: int, progress: float) -> float:
         return splitting.lr * cosine(progress) * warmup(trainer.config.train, step)
@@ -82,7 +81,7 @@ def fit_votes(trainer: Trainer, batches: TrainingBatches, step: int) -> None:
 def split_boxes(
     trainer: Trainer, batches: TrainingBatches, settings: SplittingSettings
 ) -> GivenBoxes:
-    """The patch maps' rectangles for all training images, split where the votes disagree."""
+    """The patch maps' rectangles for all training images, joined and split by the votes."""
     network, config = trainer.network.eval(), trainer.config
 
     @torch.no_grad()

@@ -1,4 +1,4 @@
-"""Cuts a region of touching objects in two, where its cells vote for different boxes.
+"""From regions to objects: joins those whose cells vote alike, and cuts one where they do not.
 
 It runs once for each image, on the CPU, and not within a step.
 """
@@ -24,16 +24,36 @@ def split_regions(
         return boxes
     centres = cell_centres(mask.shape[0], mask.shape[1], 1, mask.device)[mask.flatten()]
     voted = votes.boxes.cpu()[mask.flatten()] / stride
+    boxes = _joined(boxes, centres, voted, margin)
     free = torch.ones(len(centres), dtype=torch.bool)
     found = []
     for box in boxes[_areas(boxes).argsort(stable=True)]:  # a cell goes to the smallest around it
-        own = free & ((box[:2] <= centres) & (centres <= box[2:])).all(dim=1)
+        own = free & _holds(box, centres)
         free &= ~own
         parts = _parts(centres[own], voted[own], margin, MAX_DEPTH)
         found.append(labeller.without_halo(torch.stack(parts)) if parts else box[None])
     objects = torch.cat(found)
     areas = _areas(objects)
     return objects[areas >= labeller.min_area * areas.max()] * stride
+
+
+def _joined(boxes: Tensor, centres: Tensor, voted: Tensor, margin: float) -> Tensor:
+    """What stands in front of an object breaks up its region, as a person does a sofa's.
+
+    Two rectangles stay apart only if that raises the mean IoU of their votes by `margin`.
+    """
+    while len(boxes) > 1:
+        pairs = torch.combinations(torch.arange(len(boxes)))
+        unions = torch.cat([boxes[pairs, :2].amin(dim=1), boxes[pairs, 2:].amax(dim=1)], dim=1)
+        holds = _holds(boxes, centres)
+        apart, own = (box_iou(boxes, voted) * holds)[pairs].amax(dim=1), holds[pairs].any(dim=1)
+        gains = (apart - box_iou(unions, voted) * own).sum(dim=1) / own.sum(dim=1)
+        gain, least = gains.nan_to_num(torch.inf).min(dim=0)  # a pair without cells stays apart
+        if gain > margin:
+            break
+        others = [place for place in range(len(boxes)) if place not in pairs[least]]
+        boxes = torch.cat([boxes[others], unions[least, None]])
+    return boxes
 
 
 def _parts(centres: Tensor, voted: Tensor, margin: float, depth: int) -> list[Tensor]:
@@ -65,6 +85,11 @@ def _rectangles(centres: Tensor, members: Tensor) -> Tensor:
     near = centres.T.where(members[..., None, :], torch.inf).amin(dim=-1)
     far = centres.T.where(members[..., None, :], -torch.inf).amax(dim=-1)
     return torch.cat([near - 0.5, far + 0.5], dim=-1)
+
+
+def _holds(boxes: Tensor, centres: Tensor) -> Tensor:
+    """boxes [..., 4], centres [N, 2] -> bool [..., N]."""
+    return ((boxes[..., None, :2] <= centres) & (centres <= boxes[..., None, 2:])).all(dim=-1)
 
 
 def _areas(boxes: Tensor) -> Tensor:
