@@ -11,7 +11,8 @@ from wsod.config_files import load_config
 from wsod.data.partition import training_split
 from wsod.data.scenes import write_scenes
 from wsod.data.views import jittered
-from wsod.engine import ahead, trainer
+from wsod.engine import ahead, passes, trainer
+from wsod.engine.device import one_thread_each
 from wsod.engine.exporting import label_images
 from wsod.engine.retraining import boxes_in_state
 from wsod.errors import UserError
@@ -48,6 +49,14 @@ def test_a_run_resumes_to_the_same_bits_in_and_between_its_rounds(scenes, stops)
     broken = train("broken")
     assert whole.keys() == broken.keys() and not any("trainer" in name for name in whole)
     assert all(torch.equal(whole[name], broken[name]) for name in whole)
+
+
+def test_passes_in_other_processes_give_the_same_run(scenes, monkeypatch):
+    monkeypatch.setattr(passes, "IMAGES_PER_PROCESS", 1)
+    monkeypatch.setattr(passes, "IMAGES_PER_TASK", 3)
+    with one_thread_each(torch.get_num_threads()):
+        alone, shared = (train(f"run{count}", f"data.workers={count}") for count in (0, 2))
+    assert all(torch.equal(alone[name], shared[name]) for name in alone)
 
 
 def test_the_first_stage_learns_the_boxes_that_the_last_round_ended_with(scenes, monkeypatch):

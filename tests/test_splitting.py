@@ -75,7 +75,8 @@ def slow_join(groups, voted, margin):
     pair = min(combinations(groups, 2), key=gain, default=None)
     if pair is None or gain(pair) > margin:
         return [around(own) for own in groups]
-    return slow_join([own for own in groups if own not in pair] + [sum(pair, [])], voted, margin)
+    others = [own for own in groups if own not in pair]
+    return slow_join([*others, pair[0] + pair[1]], voted, margin)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -1,9 +1,8 @@
 """What this process may use of the machine."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import TypeVar
 
 from wsod.progress import progress_bar
@@ -27,15 +26,9 @@ def each_on_all_cores(
     work: Callable[[Item], Result], images: Sequence[Item], title: str | None = None
 ) -> list[Result]:
     """In order, from a thread per core. With a `title` it shows its progress."""
-    with thread_pool(usable_cores()) as pool:
+    pool = ThreadPoolExecutor(usable_cores())
+    try:
         results = pool.map(work, images)
         return list(progress_bar(results, title, "image", total=len(images)) if title else results)
-
-
-@contextmanager
-def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
-    pool = ThreadPoolExecutor(threads)
-    try:
-        yield pool
     finally:
         pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the rest

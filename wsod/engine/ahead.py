@@ -97,8 +97,8 @@ def split_boxes(
         return rows
 
     share = ranks.share(len(batches.data.images))
-    with results_of(rows_of, PlainViews(batches), share, config, "splitting regions") as results:
-        own = np.reshape([row for rows in results for row in rows], (-1, 6))
+    results = results_of(rows_of, PlainViews(batches), share, config, "splitting regions")
+    own = np.reshape([row for rows in results for row in rows], (-1, 6))
     network.train()
     table = np.vstack(ranks.gathered(own))
     images, tags = (table[:, column].astype(np.int64) for column in (0, 1))
@@ -144,11 +144,11 @@ def _cell_pool(trainer: Trainer, batches: TrainingBatches) -> list[Tensor]:
         return [*(column[drawn] for column in columns), targets.weights.sum().expand(count)]
 
     pool: list[Tensor] = []
-    with results_of(draw, PlainViews(batches), images, trainer.config, "drawing cells") as results:
-        for place, columns in enumerate(results):
-            pool = pool or [own.new_empty((len(images), *own.shape)) for own in columns]
-            for whole, own in zip(pool, columns, strict=True):
-                whole[place] = own
+    results = results_of(draw, PlainViews(batches), images, trainer.config, "drawing cells")
+    for place, columns in enumerate(results):
+        pool = pool or [own.new_empty((len(images), *own.shape)) for own in columns]
+        for whole, own in zip(pool, columns, strict=True):
+            whole[place] = own
     return [whole.flatten(0, 1) for whole in pool]
 
 

@@ -124,12 +124,11 @@ def detect(
         return Detections(np.full(len(labels), index), classes[labels], found_scores, found)
 
     blocks, parts = [], []
-    with results_of(found_in, images, ranks.share(len(paths)), config, title) as results:
-        for part in results:
-            parts.append(part)
-            if len(parts) == 64:  # thousands of small arrays would fragment the heap, by gigabytes
-                blocks.append(Detections.concatenate(parts))
-                parts.clear()
+    for part in results_of(found_in, images, ranks.share(len(paths)), config, title):
+        parts.append(part)
+        if len(parts) == 64:  # thousands of small arrays would fragment the heap, by gigabytes
+            blocks.append(Detections.concatenate(parts))
+            parts.clear()
     return Detections.concatenate(ranks.gathered(Detections.concatenate(blocks + parts)))
 
 
