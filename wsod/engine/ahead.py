@@ -34,6 +34,9 @@ POOL_NUMBERS = POOL_IMAGES * 64 * 384  # at most: 250 MB, or 64 cells of each wi
 CELLS_PER_STEP = 768
 DROPOUT_GROUPS = 16  # of a step's cells; each loses other channels, as an image would
 
+# By training image, for those of the pools so far. The patch classifier is fixed, so they hold.
+KnownRegions = dict[int, PseudoBoxes]
+
 
 def fit_patches(trainer: Trainer, batches: TrainingBatches, settings: PatchSettings) -> None:
     network, device, config = trainer.network, trainer.device, trainer.config
@@ -52,13 +55,13 @@ def fit_patches(trainer: Trainer, batches: TrainingBatches, settings: PatchSetti
     _descend(trainer, network.patches, "patch classifier", steps, losses(), rate)
 
 
-def fit_votes(trainer: Trainer, batches: TrainingBatches, step: int) -> None:
+def fit_votes(trainer: Trainer, batches: TrainingBatches, step: int, known: KnownRegions) -> None:
     """On cells of many images at once, from a pool. `step` is the schedule's next one."""
     voter, settings = trainer.network.voter, trainer.config.cell_votes
     assert voter and settings and settings.splitting
     splitting = settings.splitting
     trainer.seed(step, 0)
-    cells, centres, labels, boxes, weights = _cell_pool(trainer, batches)
+    cells, centres, labels, boxes, weights = _cell_pool(trainer, batches, known)
     steps = range(splitting.steps_ahead(trainer.total_views))
     dropout = ChannelDropout(splitting.dropout)
 
@@ -79,14 +82,14 @@ def fit_votes(trainer: Trainer, batches: TrainingBatches, step: int) -> None:
 
 
 def split_boxes(
-    trainer: Trainer, batches: TrainingBatches, settings: SplittingSettings
+    trainer: Trainer, batches: TrainingBatches, settings: SplittingSettings, known: KnownRegions
 ) -> GivenBoxes:
     """The patch maps' rectangles for all training images, joined and split by the votes."""
     network, config = trainer.network.eval(), trainer.config
 
     @torch.no_grad()
     def rows_of(image: int, view: Batch) -> list[tuple[float, ...]]:
-        batch, standard, regions = _with_regions(trainer, view)
+        batch, standard, regions = _with_regions(trainer, view, known.get(image))
         (votes,) = network.vote(standard, batch, trainer.dtype)
         size, rows = batches.source.size(image), []
         for place, tag in enumerate(batches.data.images[image].tags):
@@ -127,34 +130,41 @@ def _descend(
         ranks.take_the_firsts(parameter)  # unlike machines round differently
 
 
-def _cell_pool(trainer: Trainer, batches: TrainingBatches) -> list[Tensor]:
+def _cell_pool(trainer: Trainer, batches: TrainingBatches, known: KnownRegions) -> list[Tensor]:
     """Cells drawn by their weight in the vote loss, with their centres and targets."""
     body, total = trainer.network.body, len(batches.data.images)
     images, seed = torch.randperm(total)[:POOL_IMAGES].tolist(), torch.initial_seed()
     count = min(max(POOL_NUMBERS // (len(images) * body.channels), 1), CELLS_PER_STEP)
 
     @torch.no_grad()
-    def draw(image: int, view: Batch) -> list[Tensor]:
-        batch, standard, regions = _with_regions(trainer, view)
+    def draw(image: int, view: Batch) -> tuple[list[Tensor], PseudoBoxes | None]:
+        batch, standard, regions = _with_regions(trainer, view, known.get(image))
         (cells,), (targets,) = each_image(standard), vote_targets(batch, regions, body.stride)
         centres = cell_centres(cells.shape[0], cells.shape[1], body.stride, cells.device)
         random = torch.Generator(cells.device).manual_seed(seed + image)
         drawn = (targets.weights + 1e-12).multinomial(count, replacement=True, generator=random)
         columns = cells.flatten(0, 1).half(), centres, targets.labels, targets.boxes
-        return [*(column[drawn] for column in columns), targets.weights.sum().expand(count)]
+        own = [*(column[drawn] for column in columns), targets.weights.sum().expand(count)]
+        return own, None if image in known else regions
 
     pool: list[Tensor] = []
     results = results_of(draw, PlainViews(batches), images, trainer.config, "drawing cells")
-    for place, columns in enumerate(results):
+    for place, (columns, new_regions) in enumerate(results):
+        if new_regions:
+            known[images[place]] = new_regions
         pool = pool or [own.new_empty((len(images), *own.shape)) for own in columns]
         for whole, own in zip(pool, columns, strict=True):
             whole[place] = own
     return [whole.flatten(0, 1) for whole in pool]
 
 
-def _with_regions(trainer: Trainer, view: Batch) -> tuple[Batch, list[Tensor], PseudoBoxes]:
+def _with_regions(
+    trainer: Trainer, view: Batch, known: PseudoBoxes | None
+) -> tuple[Batch, list[Tensor], PseudoBoxes]:
     """One image on the device, its standardised map, and the regions of its patch maps."""
     batch = view.to(trainer.device)
     standard = trainer.network.maps_of(batch, trainer.dtype)[1]
+    if known:
+        return batch, standard, known
     batch = replace(batch, patches=trainer.network.classify_cells(standard))
     return batch, standard, trainer.config.map_labeller.regions(batch)

@@ -18,7 +18,7 @@ from wsod.data.dataset import TaggedSet, unlearnable
 from wsod.data.partition import training_split
 from wsod.data.store import fingerprints
 from wsod.engine import ranks
-from wsod.engine.ahead import fit_patches, fit_votes, split_boxes
+from wsod.engine.ahead import KnownRegions, fit_patches, fit_votes, split_boxes
 from wsod.engine.checkpoint import FILE_NAME, Checkpoint
 from wsod.engine.continuing import continued_network
 from wsod.engine.device import pick_device, pick_dtype
@@ -103,12 +103,13 @@ def _descend(
     steps = _steps_left(config, checkpoint, trainer.total_steps)
     if not steps:
         return
+    regions: KnownRegions = {}
     if checkpoint.step:
         trainer.load_state(checkpoint.trainer_state())
     elif config.patches and config.patches_ahead and not config.train.start_from:
         fit_patches(trainer, batches, config.patches)
         if config.splitting:
-            fit_votes(trainer, batches, 0)
+            fit_votes(trainer, batches, 0, regions)
     logger.info("stages: %s", ", ".join(["wsddn", *config.stages]))
 
     def save(boxes: dict[str, Tensor], done: int) -> None:
@@ -123,12 +124,12 @@ def _descend(
             if left.start > whole.start:  # resumed within this round
                 given = boxes_in_state(checkpoint.trainer_state())
             elif config.splitting and not whole.start:
-                given = split_boxes(trainer, batches, config.splitting)
+                given = split_boxes(trainer, batches, config.splitting, regions)
             else:
                 given = own_boxes(config, batches.data, network)
             batches, boxes = replace(batches, given=given), boxes_as_state(given)
             if config.splitting and left.start == whole.start and not config.train.only_stage:
-                fit_votes(trainer, batches, whole.start)
+                fit_votes(trainer, batches, whole.start, regions)
         own = replace(batches, share=ranks.share(config.train.images_per_update))
         watcher = Watcher(trainer, batches, watched, steps.stop)
         run_steps(trainer, own, left, partial(save, boxes), watcher)
