@@ -16,7 +16,7 @@ from safetensors.torch import load_file
 from wsod.data.scenes import write_scenes
 from wsod.engine.checkpoint import FILE_NAME, SCRATCH_NAME, Checkpoint
 
-IMAGES, STEPS = 120, 60
+IMAGES, STEPS = 160, 80  # enough images for two processes to share a pass
 SETTINGS = (
     *(
         "voc07/slv_dinov2s",
