@@ -43,7 +43,6 @@ def child(folder, run, overrides, fault):
     os.chdir(folder)
     os.setpgrp()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-    multiprocessing.set_start_method("fork", force=True)  # for the loader, as outside this test
     torch.set_num_threads(1)
     if fault:
         fault[0](*fault[1:])

@@ -3,12 +3,8 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from wsod.progress import progress_bar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def processes_here() -> int:
@@ -22,7 +18,7 @@ def usable_cores() -> int:
     return max((cores or 1) // processes_here(), 1)
 
 
-def each_on_all_cores(
+def each_on_all_cores[Item, Result](
     work: Callable[[Item], Result], images: Sequence[Item], title: str | None = None
 ) -> list[Result]:
     """In order, from a thread per core. With a `title` it shows its progress."""

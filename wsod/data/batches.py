@@ -26,6 +26,9 @@ from wsod.data.views import FeatureMaps, View, boxes_in_view, collate, jittered,
 from wsod.machine import usable_cores
 from wsod.structures import Batch
 
+# Python's default would import torch and the caller's script again in every worker of every pass.
+START_METHOD = "fork" if sys.platform == "linux" else None
+
 
 class Showing(NamedTuple):
     """How one training image is shown."""
@@ -154,6 +157,7 @@ def prefetch(
         batch_size=None,
         sampler=indices,
         num_workers=workers,
+        multiprocessing_context=START_METHOD if workers else None,
         pin_memory=on_gpu,
         worker_init_fn=_prepare_worker,
         generator=torch.Generator(),  # leaves the global one untouched

@@ -1,10 +1,9 @@
 """COCO's JSON."""
 
 from pathlib import Path
-from typing import NotRequired
+from typing import NotRequired, TypedDict
 
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
-from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from wsod.data.finding import ImageFinder
 from wsod.data.split import LOST_BOX, Annotation, Object, Problem, Split, refuse

@@ -16,7 +16,7 @@ SHAPES = {
     "nut": ((70, 175, 80), 6),
 }
 
-Box = tuple[int, int, int, int]
+type Box = tuple[int, int, int, int]
 
 
 def write_scenes(folder: Path, splits: dict[str, int], seed: int = 0) -> None:

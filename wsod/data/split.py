@@ -23,7 +23,7 @@ VOC_CLASSES = (
     "train", "tvmonitor",
 )  # fmt: skip
 LOST_BOX = (0.0, 0.0, 0.0, 0.0)  # of an object that should have one
-Indices = tuple[int, ...]
+type Indices = tuple[int, ...]
 
 
 class Object(NamedTuple):

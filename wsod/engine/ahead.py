@@ -35,7 +35,7 @@ CELLS_PER_STEP = 768
 DROPOUT_GROUPS = 16  # of a step's cells; each loses other channels, as an image would
 
 # By training image, for those of the pools so far. The patch classifier is fixed, so they hold.
-KnownRegions = dict[int, PseudoBoxes]
+type KnownRegions = dict[int, PseudoBoxes]
 
 
 def fit_patches(trainer: Trainer, batches: TrainingBatches, settings: PatchSettings) -> None:

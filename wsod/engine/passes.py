@@ -4,26 +4,22 @@ import multiprocessing
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import torch
 from torch.utils.data import Dataset
 
 from wsod.config import Config
-from wsod.data.batches import prefetch
+from wsod.data.batches import START_METHOD, prefetch
 from wsod.engine.device import pick_device
 from wsod.errors import UserError
 from wsod.machine import usable_cores
 from wsod.progress import progress_bar
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 IMAGES_PER_PROCESS = 64  # at least, to repay its start
 IMAGES_PER_TASK = 8
 
 
-def results_of(
+def results_of[Item, Result](
     work: Callable[[int, Item], Result],
     images: Dataset[Item],
     indices: Sequence[int],
@@ -42,9 +38,7 @@ def results_of(
 
 def _processes(config: Config, images: int) -> int:
     """An image's cached features are too little work to share, and threads wait for the GIL."""
-    chosen = multiprocessing.get_start_method(allow_none=True)
-    method = chosen or multiprocessing.get_all_start_methods()[0]
-    forks = method == "fork" and not multiprocessing.current_process().daemon
+    forks = START_METHOD == "fork" and not multiprocessing.current_process().daemon
     if not (forks and config.model.frozen and pick_device(config).type == "cpu"):
         return 1
     cores, asked = min(torch.get_num_threads(), usable_cores()), config.data.workers
@@ -52,7 +46,7 @@ def _processes(config: Config, images: int) -> int:
 
 
 @dataclass(frozen=True)
-class _Tasks(Dataset[bytes], Generic[Result]):
+class _Tasks[Result](Dataset[bytes]):
     """For forked loader workers. Results travel pickled, or each tensor would take a file."""
 
     work: Callable[[int], Result]

@@ -9,13 +9,10 @@ import os
 from collections.abc import Callable
 from datetime import timedelta
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
-
-Arguments = ParamSpec("Arguments")
-Value = TypeVar("Value")
 
 PATIENCE = timedelta(hours=12)  # one process may have most of a feature pass left to do
 
@@ -52,7 +49,7 @@ def is_first() -> bool:
     return count() == 1 or dist.get_rank() == 0
 
 
-def first_only(write: Callable[Arguments, None]) -> Callable[Arguments, None]:
+def first_only[**Arguments](write: Callable[Arguments, None]) -> Callable[Arguments, None]:
     """Decorates a function that the other processes pass over."""
 
     @wraps(write)
@@ -69,7 +66,7 @@ def share(items: int) -> range:
     return range(items * rank // count(), items * (rank + 1) // count())
 
 
-def gathered(value: Value) -> list[Value]:
+def gathered[Value](value: Value) -> list[Value]:
     """Every process's value, in their order."""
     values: list[Any] = [value] * count()
     if count() > 1:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from pydantic import BaseModel, FiniteFloat, TypeAdapter, ValidationError
@@ -12,8 +11,7 @@ from wsod.data.text import class_key, composed, read_text
 from wsod.errors import UserError
 from wsod.evaluation.detections import Detections
 
-Four = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
-Entry = TypeVar("Entry")
+type Four = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 
 
 class Found(BaseModel):
@@ -78,7 +76,7 @@ def _from_coco(path: Path, text: str, split: Split) -> list[Found]:
     ]
 
 
-def _parse(path: Path, text: str, form: TypeAdapter[list[Entry]], name: str) -> list[Entry]:
+def _parse[Entry](path: Path, text: str, form: TypeAdapter[list[Entry]], name: str) -> list[Entry]:
     try:
         return form.validate_json(text)
     except ValidationError as error:

@@ -35,7 +35,7 @@ def find_regions(masks: Tensor, boxes: Tensor) -> None:
 
 @triton.jit
 def _pixels(mask: tl.tensor, y: tl.tensor, x: tl.tensor, width: tl.tensor) -> tl.tensor:
-    return tl.load(mask + y * width + x, (y >= 0) & (x >= 0) & (x < width), other=0) != 0
+    return tl.load(mask + y * width + x, (tl.minimum(x, y) >= 0) & (x < width), other=0) != 0
 
 
 @triton.jit
