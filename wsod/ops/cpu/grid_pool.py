@@ -9,18 +9,37 @@ from torch import Tensor
 
 
 def average_forward(ys: Tensor, xs: Tensor, cells: Tensor, pooled: Tensor) -> None:
-    sums = cells.new_zeros((cells.shape[0] + 1, cells.shape[1] + 1, cells.shape[2])).double()
-    sums[1:, 1:] = cells
-    _forward(ys.numpy(), xs.numpy(), sums.cumsum_(0).cumsum_(1).numpy(), pooled.numpy())
+    sums = _zero_sums(cells)
+    _integrate(cells.numpy(), sums, 1)
+    _forward(ys.numpy(), xs.numpy(), sums, pooled.numpy())
 
 
 def average_backward(ys: Tensor, xs: Tensor, pooled_grad: Tensor, cells_grad: Tensor) -> None:
-    height, width, channels = cells_grad.shape
-    sums_grad = cells_grad.new_zeros((height + 1, width + 1, channels)).double()
-    _backward(ys.numpy(), xs.numpy(), pooled_grad.numpy(), sums_grad.numpy())
+    sums_grad = _zero_sums(cells_grad)
+    _backward(ys.numpy(), xs.numpy(), pooled_grad.numpy(), sums_grad)
     # A cell is in every sum below and right of it. Each row and column of `sums_grad` adds up to
     # zero, so that is the same as the sum above and left of it.
-    cells_grad.copy_(sums_grad.cumsum_(0).cumsum_(1)[:-1, :-1])
+    _integrate(sums_grad, cells_grad.numpy(), 0)
+
+
+def _zero_sums(cells: Tensor) -> np.ndarray:
+    height, width, channels = cells.shape
+    return np.zeros((height + 1, width + 1, channels))
+
+
+@njit(cache=True, nogil=True)
+def _integrate(values: np.ndarray, out: np.ndarray, border: int) -> None:
+    """Cumulative sums down and across, into all but the first `border` rows and columns."""
+    height, width, channels = out.shape
+    columns = np.zeros((width, channels))
+    for y in range(height - border):
+        total = np.zeros(channels)
+        for x in range(width - border):
+            value, column, target = values[y, x], columns[x], out[y + border, x + border]
+            for k in range(channels):
+                column[k] += value[k]
+                total[k] += column[k]
+                target[k] = total[k]
 
 
 @njit(cache=True, nogil=True, inline="always")
