@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from wsod.models.layers import initialised
+from wsod.ops import conv_relu
 
 # Each block's convolutions, by their widths.
 LAYOUTS = {
@@ -54,9 +55,7 @@ class VggBody(nn.Module):
         maps = [self.normalised(images).to(dtype) for images in stacks]
         for index, conv in enumerate(self.convs):
             weight, bias = conv.weight.to(dtype), conv.bias.to(dtype)
-            maps = [
-                F.conv2d(one, weight, bias, 1, conv.padding, conv.dilation).relu_() for one in maps
-            ]
+            maps = [conv_relu(features, weight, bias, conv.dilation[0]) for features in maps]
             if index in self.pool_after:
                 maps = [F.max_pool2d(features, 2) for features in maps]
         return maps

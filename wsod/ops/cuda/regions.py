@@ -25,8 +25,9 @@ def find_regions(masks: Tensor, boxes: Tensor) -> None:
     roots = masks.new_empty((planes, height * row_runs), dtype=torch.int32)
     sizes = (height, width, row_runs)
     block = triton.next_power_of_2(width)
-    _join_rows[height, planes](masks, records, *sizes, BLOCK=block)
-    _measure_regions[height, planes](masks, records, roots, root_counts, *sizes, BLOCK=block)
+    by_row = {"BLOCK": block, "num_warps": 8}
+    _join_rows[height, planes](masks, records, *sizes, **by_row)
+    _measure_regions[height, planes](masks, records, roots, root_counts, *sizes, **by_row)
     most_regions = triton.cdiv(height, 2) * row_runs
     _write_largest[triton.cdiv(most_regions, 64), planes](
         records, roots, root_counts, boxes, boxes.shape[1], *sizes, BLOCK=64
