@@ -20,9 +20,8 @@ from wsod.proposals.store import ProposalStore
 MIN_SIDE = 3
 SLACK = 2  # pixels by which a box may pass its image's edge
 
-type Entry = tuple[
-    object, Any, Any
-]  # an image's name or number, its boxes, and their scores or None
+# An image's name or number, its boxes, and their scores or None.
+type Entry = tuple[object, Any, Any]
 
 
 class Format(NamedTuple):
